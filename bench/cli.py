@@ -1,0 +1,30 @@
+"""Parse, call one function, and turn its outcome into an exit status."""
+
+import signal
+import sys
+from collections.abc import Sequence
+
+from bench import arguments
+from bench.errors import InputError, RunError
+
+FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+
+
+def main(words: Sequence[str] | None = None) -> int:
+    # A pre-empted machine sends SIGTERM; and a shell starts background jobs with SIGINT ignored.
+    handlers = {number: signal.signal(number, signal.default_int_handler) for number in (signal.SIGINT, signal.SIGTERM)}
+    command = ""
+    try:
+        command, options = arguments.parse(sys.argv[1:] if words is None else words)
+        from bench import commands
+
+        return getattr(commands, command)(**options) or 0
+    except (InputError, RunError, PermissionError, NotADirectoryError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        return FAILED if isinstance(error, RunError) else BAD_INPUT
+    except KeyboardInterrupt:
+        print("\nStopped." + (" Repeat the command to carry on." if command == "study" else ""), file=sys.stderr)
+        return INTERRUPTED
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)

@@ -1,0 +1,84 @@
+"""Write a checkpoint as ONNX, and check the file against PyTorch before keeping it."""
+
+import importlib.util
+import logging
+import warnings
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from bench.errors import InputError, RunError
+from bench.files import replacing
+from bench.models.build import Segmenter
+from bench.spec import ModelCard
+
+TOLERANCE = 1e-3  # of the largest score
+SHARE_ALLOWED_OUTSIDE = 0.01  # rounding can move a maximum, which max unpooling turns into a local jump
+
+
+class _FromPixels(nn.Module):
+    def __init__(self, model: Segmenter) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, image: Tensor) -> Tensor:
+        return self.model(image.permute(0, 3, 1, 2).float())
+
+
+def export_onnx(model: Segmenter, card: ModelCard, file: Path) -> float:
+    """Returns the largest difference from PyTorch, as a share of the largest score."""
+    if not all(map(importlib.util.find_spec, ("onnx", "onnxruntime", "onnxscript"))):
+        raise InputError("Export needs the `export` extra: pip install '.[export]' in segbench's folder.")
+    wrapped = _FromPixels(model).eval()
+    height, width = card.size
+    axes = {0: "batch"} if model.fixed else {0: "batch", 1: "height", 2: "width"}
+    # The example is larger than any stride, since the tracer fixes a size that it sees as 1.
+    example = _pixels(2, *(card.size if model.fixed else (max(height, 128) + 3, max(width, 128) + 37)))
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            program = torch.onnx.export(
+                wrapped,
+                (example,),
+                input_names=["image"],
+                output_names=["scores"],
+                dynamic_shapes=(axes,),
+                verbose=False,
+            )
+    except torch.onnx.OnnxExporterError as error:
+        reason = str(error.__cause__ or error).strip().splitlines()[0]
+        raise RunError(f"PyTorch cannot export {card.name} to ONNX: {reason}") from None
+    assert program
+    program.model.metadata_props["segbench"] = card.model_dump_json()
+    checks = [(1, height, width), (3, height, width) if model.fixed else (3, height + 41, width + 7)]
+    with replacing(file) as scratch:
+        program.save(scratch, external_data=False)
+        return max(_compare(wrapped, scratch, checks))
+
+
+def _pixels(batch: int, height: int, width: int) -> Tensor:
+    return torch.from_numpy(np.random.default_rng(0).integers(256, size=(batch, height, width, 3), dtype=np.uint8))
+
+
+def _compare(model: nn.Module, file: Path, shapes: list[tuple[int, int, int]]) -> list[float]:
+    import onnxruntime
+
+    onnxruntime.set_default_logger_severity(4)
+    differences = []
+    for number, shape in enumerate(shapes):
+        pixels = _pixels(*shape)
+        with torch.no_grad():
+            expected = model(pixels).numpy()
+        try:
+            if number == 0:
+                session = onnxruntime.InferenceSession(file, providers=["CPUExecutionProvider"])
+            actual = session.run(None, {"image": pixels.numpy()})[0]
+            difference = np.abs(actual - expected) / np.abs(expected).max()
+        except Exception as error:  # onnxruntime's errors share no narrower base class
+            raise RunError(f"The exported model fails on a batch of {shape}, so it was not kept: {error}") from None
+        if not (difference <= TOLERANCE).mean() >= 1 - SHARE_ALLOWED_OUTSIDE:
+            raise RunError(f"The exported model differs from PyTorch by {difference.max():.2%}, so it was not kept.")
+        differences.append(float(difference.max()))
+    return differences

@@ -1,0 +1,1 @@
+"""From a name to a network. Only `catalogue` may be imported without paying for torch."""

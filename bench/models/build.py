@@ -1,0 +1,143 @@
+"""Build any model behind one interface: 0-255 images of any size in, scores of the same size out."""
+
+import importlib
+import sys
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import torch
+import torch.nn.functional as F
+from safetensors import SafetensorError, safe_open
+from torch import Tensor, nn
+
+from bench.errors import InputError, unknown
+from bench.models import vgg
+from bench.models.unet import UNet
+from bench.models.upsampling import EncoderDecoder
+from bench.models.weights import weights_file
+from bench.spec import MEAN, STD, ModelSpec
+
+PLAIN: dict[str, Callable[..., nn.Module]] = {"classic_unet": UNet, "encoder_decoder": EncoderDecoder}
+ON_VGG: dict[str, Callable[..., nn.Module]] = {
+    "window_vgg": vgg.WindowVgg,
+    "conv_vgg": partial(vgg.CoarseVgg, mode="nearest"),
+    "bilinear_vgg": partial(vgg.CoarseVgg, mode="bilinear"),
+    "fcn32s": partial(vgg.Fcn, skips=0),
+    "fcn16s": partial(vgg.Fcn, skips=1),
+    "fcn8s": partial(vgg.Fcn, skips=2),
+}
+DEFAULT_SIZE_MULTIPLE = 32
+SMALLEST_SIDE = {"pan": 128, "pspnet": 48}  # their pooling pyramids fail on anything smaller
+
+
+@dataclass(frozen=True)
+class Sources:
+    """Where this machine finds a model's parts. They are no part of its identity."""
+
+    weights: Path | None = None
+    code: Path | None = None
+
+
+class Segmenter(nn.Module):
+    mean: Tensor
+    std: Tensor
+
+    def __init__(
+        self, network: nn.Module, multiple: int, smallest: int = 1, fixed: tuple[int, int] | None = None
+    ) -> None:
+        super().__init__()
+        self.network, self.multiple, self.smallest, self.fixed = network, multiple, smallest, fixed
+        self.register_buffer("mean", torch.tensor(MEAN).view(3, 1, 1))
+        self.register_buffer("std", torch.tensor(STD).view(3, 1, 1))
+
+    def padded_side(self, side: int) -> int:
+        side = torch.sym_max(side, self.smallest) if self.smallest > 1 else side
+        return (side + self.multiple - 1) // self.multiple * self.multiple
+
+    def forward(self, images: Tensor) -> Tensor:
+        """[batch, 3, height, width] from 0 to 255 → [batch, classes, height, width]."""
+        height, width = images.shape[-2:]
+        x = (images - self.mean) / self.std
+        full = self.fixed or (self.padded_side(height), self.padded_side(width))
+        exact = not torch.compiler.is_exporting() and full == (height, width)
+        if not exact:
+            x = F.pad(x, (0, full[1] - width, 0, full[0] - height))
+        scores = self.network(x)
+        if isinstance(scores, Mapping):  # as torchvision's and transformers' models return
+            scores = scores["out" if "out" in scores else "logits"]
+        if scores.shape[-2:] != x.shape[-2:]:
+            scores = F.interpolate(scores, x.shape[-2:], mode="bilinear")
+        return scores if exact else scores[:, :, :height, :width]
+
+    def tolerate_single_values(self) -> None:
+        """Batch norm cannot take statistics of one value, as a batch of one with 1×1 maps has; use its running ones."""
+
+        def choose(layer: nn.Module, inputs: tuple[Tensor, ...]) -> None:
+            layer.training = self.training and inputs[0].numel() > inputs[0].shape[1]
+
+        for layer in self.modules():
+            if isinstance(layer, nn.modules.batchnorm._BatchNorm):
+                layer.register_forward_pre_hook(choose)
+
+
+def build(spec: ModelSpec, classes: int, size: tuple[int, int], sources: Sources, blank: bool = False) -> Segmenter:
+    """`blank` skips pretrained weights, for a caller about to load its own."""
+    pretrained = spec.pretrained and not blank
+    if ":" in spec.architecture:
+        network = _user_function(spec.architecture, sources.code)(classes, **spec.options)
+    elif spec.architecture in ON_VGG:
+        trunk = vgg.make_trunk(weights_file(vgg.WEIGHTS, sources.weights) if pretrained else None, not blank)
+        network = ON_VGG[spec.architecture](trunk, classes, **spec.options)
+    elif spec.architecture in PLAIN:
+        if spec.pretrained:
+            raise InputError(f"There are no pretrained weights for {spec.architecture}. Set pretrained = false.")
+        network = PLAIN[spec.architecture](classes, **spec.options)
+    else:
+        return _from_smp(spec, classes, size, pretrained, sources)
+    return Segmenter(network, spec.size_multiple or getattr(network, "size_multiple", DEFAULT_SIZE_MULTIPLE))
+
+
+def check_weights(spec: ModelSpec, folder: Path | None) -> None:
+    """Fetch a model's pretrained weights, and raise if they cannot be had or opened."""
+    if not spec.pretrained or ":" in spec.architecture or spec.architecture in PLAIN:
+        return
+    if spec.architecture in ON_VGG:
+        repository = vgg.WEIGHTS
+    else:
+        from bench.models import smp
+
+        repository = smp.repository(spec)[0]
+    file = weights_file(repository, folder)
+    try:
+        safe_open(file, "pt")
+    except SafetensorError as error:
+        raise InputError(f"{file} is damaged ({error}). Download it again.") from None
+
+
+def _from_smp(spec: ModelSpec, classes: int, size: tuple[int, int], pretrained: bool, sources: Sources) -> Segmenter:
+    from bench.models import smp
+
+    kind = spec.architecture.lower()
+    if kind not in smp.ARCHITECTURES:
+        names = [value.__name__ for value in smp.ARCHITECTURES.values()]
+        raise unknown("architecture", spec.architecture, [*names, *PLAIN, *ON_VGG])
+    model = Segmenter(nn.Identity(), spec.size_multiple or DEFAULT_SIZE_MULTIPLE, SMALLEST_SIDE.get(kind, 1))
+    if smp.has_fixed_size(spec):
+        model.fixed = (model.padded_side(size[0]), model.padded_side(size[1]))
+        spec = spec.model_copy(update={"options": {"img_size": model.fixed, **spec.options}})
+    model.network, statistics = smp.make(spec, classes, pretrained, sources.weights)
+    if statistics:
+        model.mean, model.std = (255 * torch.tensor(values).view(3, 1, 1) for values in statistics)
+    return model
+
+
+def _user_function(reference: str, folder: Path | None) -> Callable[..., nn.Module]:
+    module, _, function = reference.partition(":")
+    if folder and str(folder) not in sys.path:
+        sys.path.insert(0, str(folder))
+    try:
+        return getattr(importlib.import_module(module), function)
+    except Exception as error:
+        raise InputError(f"Cannot import {reference}: {type(error).__name__}: {error}") from None

@@ -1,0 +1,83 @@
+"""Save and restore all of a training's state, so that it carries on exactly where it stopped."""
+
+import time
+from dataclasses import asdict
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from bench.checkpoint import read_tensors, write_tensors
+from bench.train.loop import Position, Training
+
+KIND = "resume"
+SHARE_OF_TIME = 0.02
+SHORTEST_WAIT, LONGEST_WAIT = 10.0, 300.0
+ASSUMED_BYTES_PER_SECOND = 1e9  # until one write has been timed
+COPIES_OF_WEIGHTS = 5  # the weights, their average, the best so far, and AdamW's two moments
+
+
+def save(training: Training, file: Path) -> None:
+    optimizer = training.optimizer.state_dict()
+    groups = {
+        "model": training.model.state_dict(),
+        "average": training.average.model.state_dict() if training.average else {},
+        "best": training.best_weights,
+        "adam": {f"{i}/{name}": value for i, state in optimizer["state"].items() for name, value in state.items()},
+        "loop": {"loss_sum": training.loss_sum, "random": training.device.random_state()},
+    }
+    details = {
+        "position": asdict(training.position),
+        "averaged_at": training.average.updated_at if training.average else 0,
+        "lr": training.optimizer.param_groups[0]["lr"],
+        "plateau": {"best": max(training.plateau.best, -1.0), "num_bad_epochs": training.plateau.num_bad_epochs},
+        "scaler": training.scaler.state_dict(),
+    }
+    write_tensors(file, KIND, {f"{g}/{name}": t for g, named in groups.items() for name, t in named.items()}, details)
+
+
+def restore(training: Training, file: Path) -> None:
+    """Raises InputError, having changed nothing, if the file is damaged."""
+    tensors, details = read_tensors(file, KIND)
+
+    def group(prefix: str) -> dict[str, Tensor]:
+        return {name.removeprefix(prefix): tensor for name, tensor in tensors.items() if name.startswith(prefix)}
+
+    training.model.load_state_dict(group("model/"))
+    like = training.model.state_dict()
+    training.best_weights = {name: torch.empty_like(like[name]).copy_(t) for name, t in group("best/").items()}
+    if training.average:
+        training.average.model.load_state_dict(group("average/"))
+        training.average.updated_at = details["averaged_at"]
+    settings = training.optimizer.param_groups[0]
+    settings["lr"] = details["lr"]
+    for index, parameter in enumerate(settings["params"]):
+        # Fused AdamW miscomputes silently unless its state has the memory layout of the weights.
+        training.optimizer.state[parameter] = {
+            name: saved.to(parameter.device, copy=True) if name == "step" else torch.empty_like(parameter).copy_(saved)
+            for name, saved in group(f"adam/{index}/").items()
+        }
+    training.plateau.load_state_dict(training.plateau.state_dict() | details["plateau"])
+    if details["scaler"]:
+        training.scaler.load_state_dict(details["scaler"])
+    training.position = Position(**details["position"])
+    training.loss_sum.copy_(tensors["loop/loss_sum"])
+    training.device.restore_random_state(tensors["loop/random"])
+
+
+class Saver:
+    """Spaces the saves so that they take a small share of the time, while little work is at risk."""
+
+    def __init__(self, training: Training, file: Path, seconds: float | None) -> None:
+        self.training, self.file, self.seconds = training, file, seconds
+        size = COPIES_OF_WEIGHTS * sum(parameter.nbytes for parameter in training.model.parameters())
+        self._wait_after(size / ASSUMED_BYTES_PER_SECOND)
+
+    def _wait_after(self, cost: float) -> None:
+        wait = min(LONGEST_WAIT, max(SHORTEST_WAIT, cost / SHARE_OF_TIME))
+        self.due = time.monotonic() + (wait if self.seconds is None else self.seconds)
+
+    def save_if_due(self) -> None:
+        if (started := time.monotonic()) >= self.due:
+            save(self.training, self.file)
+            self._wait_after(time.monotonic() - started)

@@ -1,0 +1,107 @@
+"""Check the report's intervals against simulated studies whose truth is known.
+
+    python benchmarks/simulate_verdicts.py [--studies 2000]
+
+A simulated model gets each class of each test image right with a probability that depends on the model, the seed,
+the image, and on their combinations. The truth is the mean mIoU over all seeds on endless images.
+"""
+
+import argparse
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bench.metrics import mean_ratio
+from bench.report.uncertainty import Scores, differences, leave_one_out, level
+
+MODELS, SEEDS = 5, 3
+CLASS_SHARES = np.array([0.4, 0.25, 0.15, 0.1, 0.07, 0.03])
+CLASS_EASE = np.array([2.0, 1.6, 1.2, 0.9, 0.5, 0.0])
+GAP = 0.03
+
+
+@dataclass(frozen=True)
+class Scenario:
+    title: str
+    groups: int
+    seed_points: tuple[float, ...]  # each model's standard deviation over seeds, in mIoU points
+
+
+SCENARIOS = (
+    Scenario("100 images, seed noise 0.5 points", 100, (0.5,) * MODELS),
+    Scenario("100 images, seed noise 1 point", 100, (1.0,) * MODELS),
+    Scenario("100 images, seed noise 2 points", 100, (2.0,) * MODELS),
+    Scenario("100 images, seed noise 0.3 to 2 points", 100, (0.3, 0.5, 1.0, 0.5, 2.0)),
+    Scenario("20 images, seed noise 1 point", 20, (1.0,) * MODELS),
+    Scenario("1,000 images, seed noise 0.5 points", 1000, (0.5,) * MODELS),
+)
+
+
+def counts(rng: np.random.Generator, skill: NDArray, groups: int) -> tuple[NDArray, NDArray]:
+    """Intersection and union [models, seeds, groups, classes], for `skill` [models, seeds] in log-odds."""
+    classes = len(CLASS_SHARES)
+    pixels = CLASS_SHARES * rng.lognormal(0, 0.5, (groups, classes)) * (rng.random((groups, classes)) < 0.85)
+    odds = CLASS_EASE + skill[..., None, None] + rng.normal(0, 0.5, (groups, 1)) + rng.normal(0, 0.3, (groups, classes))
+    odds = odds + rng.normal(0, 0.2, (len(skill), 1, groups, 1)) + rng.normal(0, 0.15, (*skill.shape, groups, 1))
+    hits = pixels / (1 + np.exp(-odds))
+    return hits, pixels + np.roll(pixels - hits, 1, axis=-1) * 0.5 + (pixels - hits)[..., :1] * 0.2
+
+
+@cache
+def _response() -> tuple[NDArray, NDArray]:
+    """The mIoU on endless images at each skill."""
+    skills = np.linspace(-1, 1, 21)
+    totals = [[part.sum(2) for part in counts(np.random.default_rng(0), np.array([[s]]), 200_000)] for s in skills]
+    return skills, np.array([mean_ratio(hits, union).item() for hits, union in totals])
+
+
+def simulate(scenario: Scenario, gap: float, studies: int, seed: int = 0) -> dict[str, float]:
+    """Shares of studies, where the first model is truly better than the others by `gap`."""
+    rng, (skills, mious) = np.random.default_rng(seed), _response()
+    truth = np.interp(0, skills, mious) + gap * (np.arange(MODELS) == 0)
+    names, tallies = [str(model) for model in range(MODELS)], []
+    for _ in range(studies):
+        # Seed noise is added in mIoU and then turned into skill, so that the mean over seeds is exactly the truth.
+        noise = rng.normal(0, 0.01, (MODELS, SEEDS)) * np.array(scenario.seed_points)[:, None]
+        skill = np.interp(truth[:, None] + noise, mious, skills)
+        hits, union = counts(rng, skill, scenario.groups)
+        models = {
+            name: Scores({(s, 0): leave_one_out(hits[m, s], union[m, s]) for s in range(SEEDS)})
+            for m, name in enumerate(names)
+        }
+        validation = mean_ratio(*(part.sum(2) for part in counts(rng, skill, min(100, scenario.groups)))).mean(1)
+        chosen, pairs = names[validation.argmax()], differences(models)
+        tallies.append(
+            {
+                "coverage": np.mean(
+                    [abs(level(models[n]).value - t) <= level(models[n]).margin for n, t in zip(names, truth)]
+                ),
+                "joint_coverage": all(
+                    abs(d.value - truth[int(a)] + truth[int(b)]) <= d.margin for (a, b), d in pairs.items()
+                ),
+                "winner": all(pairs[chosen, other].low > 0 for other in names if other != chosen),
+                "any_beaten": any(pairs[chosen, other].low > 0 for other in names if other != chosen),
+                "gap_found": np.mean([pairs["0", other].low > 0 for other in names[1:]]),
+            }
+        )
+    return {key: float(np.mean([tally[key] for tally in tallies])) for key in tallies[0]}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--studies", type=int, default=2000)
+    studies = parser.parse_args().studies
+    print(
+        "| Scenario | Winner among equals | Any equal called worse | Score covered | All differences covered | 3-point gaps found |"
+    )
+    print("|---|--:|--:|--:|--:|--:|")
+    for scenario in SCENARIOS:
+        equal, apart = simulate(scenario, 0, studies), simulate(scenario, GAP, studies // 2, seed=1)
+        shares = (equal["winner"], equal["any_beaten"], equal["coverage"], equal["joint_coverage"], apart["gap_found"])
+        print(f"| {scenario.title} | " + " | ".join(f"{share:.1%}" for share in shares) + " |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
