@@ -271,7 +271,7 @@ def load_results(
     everything = store.comparisons()
     rows = [row for row in everything if name in (row.study.lower(), row.label.lower())]
     if data is not None:
-        same_place = [row for row in rows if row.data_path == str(_resolved(data))]
+        same_place = [row for row in rows if row.data_path == store.project.stored_path(_resolved(data))]
         rows = same_place or [row for row in rows if row.data_path and Path(row.data_path).name == _resolved(data).name]
     if not rows:
         known = some(list(dict.fromkeys(row.label for row in everything)), 20) or "nothing yet"

@@ -80,7 +80,8 @@ def _show_plan(plan: dict[str, Any]) -> None:
     ]
     _table("Stage|Model|Runs|Most epochs|Most time", rows, text_columns=2)
     print(
-        f"Time: up to {clock(plan['seconds'])} with {counted(plan['workers'], 'worker')}, before pruning and early stopping."
+        f"Time: up to {clock(plan['seconds'])} with {counted(plan['workers'], 'worker')}, "
+        "if nothing is pruned or stops early."
     )
     print(f"Disk: up to {readable_size(plan['disk_bytes'])}, of {readable_size(plan['free_bytes'])} free.")
 

@@ -56,7 +56,8 @@ class Pipeline:
             benchmark = compare.Benchmark(session, compare.run_specs(session, recipes), self.rerun, self._publish_early)
             if benchmark.queue:
                 say(
-                    f"Training {counted(len(benchmark.queue), 'run')} of up to {session.study.spec.recipe.epochs} epochs."
+                    f"Training {counted(len(benchmark.queue), 'run')} "
+                    f"of up to {session.study.spec.recipe.epochs} epochs."
                 )
             session.drain("Benchmark", "runs", [benchmark])
             return self._publish()
@@ -118,9 +119,10 @@ class Pipeline:
         label = re.sub(r"[^\w.+-]+", "-", f"{name}-{dataset.root.name}")
         # Many datasets are called "data". One that is another in both place and content gets a folder of its own.
         for other in self.session.store.comparisons():
-            elsewhere = other.data_path != str(dataset.root) and Path(other.data_path or "").exists()
-            if other.label == label and elsewhere and other.dataset["fingerprint"] != dataset.fingerprint:
-                return f"{label}-{digest(str(dataset.root))[:4]}"
+            if other.label == label and other.data_path and other.dataset["fingerprint"] != dataset.fingerprint:
+                place = self.session.project.root / other.data_path
+                if place != dataset.root and place.exists():
+                    return f"{label}-{digest(self.session.project.stored_path(dataset.root))[:4]}"
         return label
 
     def _register(self, search: str | None) -> None:
@@ -141,7 +143,7 @@ class Pipeline:
             id=self.id,
             study=session.study.name,
             label=label,
-            data_path=None if self.is_demo else str(dataset.root),
+            data_path=None if self.is_demo else session.project.stored_path(dataset.root),
             dataset=facts,
             settings=session.study.spec.model_dump(mode="json"),
             command=self.command,

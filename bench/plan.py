@@ -70,8 +70,8 @@ def disk_free(folder: Path) -> int:
 def check_disk(session: Session, needed: int) -> None:
     if needed > (free := disk_free(session.project.root)):
         raise InputError(
-            f"This study needs up to {readable_size(needed)} in {session.project.root}, which has {readable_size(free)} "
-            "free. Free some space, choose another --out, or ask for fewer --seeds or --models."
+            f"This study needs up to {readable_size(needed)} in {session.project.root}, which has "
+            f"{readable_size(free)} free. Free some space, choose another --out, or use fewer --seeds or --models."
         )
 
 

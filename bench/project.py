@@ -41,6 +41,10 @@ class Project:
     def reports(self) -> Path:
         return self.root / "reports"
 
+    def stored_path(self, path: Path) -> str:
+        """Relative if it lies inside the project, so that it moves with it."""
+        return (path.relative_to(self.root) if path.is_relative_to(self.root) else path).as_posix()
+
     def lock(self, name: str) -> Path:
         return self.studies / "locks" / f"{name}.lock"
 

@@ -92,7 +92,7 @@ class DataSpec(Frozen):
     lossy_masks: bool | None = None
     skip_bad_files: bool = False
     group: str | None = None
-    similarity: Annotated[float, Field(ge=0.5, le=1)] = 0.98
+    similarity: Annotated[float, Field(ge=0.5, le=1)] | None = None
     val_share: Share = 0.15
     test_share: Share = 0.15
     split_seed: int = 0

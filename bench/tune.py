@@ -70,7 +70,7 @@ class Search:
         for name in Space.model_fields:
             values = getattr(self.settings, name)
             if name in ("lr", "weight_decay"):
-                space[name] = FloatDistribution(*values, log=True)
+                space[name] = FloatDistribution(values[0], values[1], log=True)
             elif values:  # Optuna's choices must be plain values, so a range is spelt as text
                 space[name] = CategoricalDistribution([json.dumps(v) if name == "scale" else v for v in values])
         return space

@@ -94,7 +94,8 @@ def main() -> None:
     parser.add_argument("--studies", type=int, default=2000)
     studies = parser.parse_args().studies
     print(
-        "| Scenario | Winner among equals | Any equal called worse | Score covered | All differences covered | 3-point gaps found |"
+        "| Scenario | Winner among equals | Any equal called worse | Score covered "
+        "| All differences covered | 3-point gaps found |"
     )
     print("|---|--:|--:|--:|--:|--:|")
     for scenario in SCENARIOS:

@@ -41,7 +41,8 @@ def summarise(dataset: Dataset) -> dict[str, Any]:
 
 def telling_samples(pixels: NDArray, count: int) -> list[int]:
     """Rows of `pixels` that between them show the most classes, filled up with evenly spaced ones."""
-    unseen, chosen = pixels[:, :-1] > 0, []
+    unseen = pixels[:, :-1] > 0
+    chosen: list[int] = []
     while len(chosen) < count and unseen.any():
         chosen.append(int(unseen.sum(1).argmax()))
         unseen = unseen & ~unseen[chosen[-1]]

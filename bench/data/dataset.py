@@ -149,11 +149,8 @@ def _assemble(
     reader, label_notes = interpret(facts, names, spec, table, found.void, anchors)
     pixels = reader.pixel_counts(facts)
     copies = duplicates.equal_sets(hashes)
-    alike_links = duplicates.links_within(copies) + duplicates.near_links(facts, spec.similarity)
-    alike = duplicates.equal_sets(duplicates.components(len(pairs), alike_links))
-    own_links = duplicates.pattern_links(names, spec.group)
-    own_links += duplicates.links_within(duplicates.equal_sets(pair.origin for pair in pairs))
-    groups = duplicates.components(len(pairs), alike_links + own_links)
+    groups = duplicates.find_groups(pairs, facts, spec)
+    alike = duplicates.equal_sets(groups.alike)
     assigned, made = splits.assign([pair.split for pair in pairs], groups, hashes, pixels[:, :-1] > 0, spec)
     notes = [f"Layout: {found.description}.", *found.notes, *label_notes]
     if made:
@@ -169,7 +166,7 @@ def _assemble(
         spec=spec,
         samples=[
             Sample(pair, (fact.shape[0], fact.shape[1]), fact.image_hash + fact.label_hash, split, group)
-            for pair, fact, split, group in zip(pairs, facts, assigned, groups)
+            for pair, fact, split, group in zip(pairs, facts, assigned, groups.scenes)
         ],
         reader=reader,
         pixels=pixels,

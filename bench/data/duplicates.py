@@ -3,13 +3,18 @@
 import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
+from bench.data.layouts.base import Pair
 from bench.data.survey import THUMBNAIL_SIDE, Facts
 from bench.errors import InputError
+from bench.spec import DataSpec
 
+NEAR_COPY = 0.98
+SCENE_LEVELS = (0.8, 0.85, 0.9, 0.95)
 NEIGHBOURS = 8
 BLOCK = 4096
 COARSE_SIDE = 4
@@ -29,22 +34,54 @@ def links_within(sets: Iterable[list[int]]) -> list[Link]:
     return [(members[0], other) for members in sets for other in members[1:]]
 
 
-def near_links(facts: Sequence[Facts], similarity: float) -> list[Link]:
-    """Pairs of different images whose thumbnails correlate by at least `similarity`."""
-    if similarity >= 1:
-        return []
-    distinct = np.array(sorted({f.image_hash: i for i, f in enumerate(facts)}.items()))[:, 1].astype(int)
+@dataclass(frozen=True)
+class Groups:
+    """A group number for each image, at three strengths."""
+
+    alike: list[int]  # copies and near-copies
+    inseparable: list[int]  # also the user's groups: these may not span even the user's own splits
+    scenes: list[int]  # also views of one scene: made splits and intervals keep these whole
+
+
+def find_groups(pairs: Sequence[Pair], facts: Sequence[Facts], spec: DataSpec) -> Groups:
+    count, strict = len(pairs), spec.similarity or NEAR_COPY
+    levels = () if spec.similarity else SCENE_LEVELS
+    near = near_links(facts, min([strict, *levels]))
+    copies = links_within(equal_sets(fact.image_hash for fact in facts))
+    stated = pattern_links([pair.name for pair in pairs], spec.group)
+    stated += links_within(equal_sets(pair.origin for pair in pairs))
+
+    def joined(level: float, more: list[Link]) -> list[int]:
+        return components(count, copies + more + [link for link, similarity in near.items() if similarity >= level])
+
+    inseparable = joined(strict, stated)
+    # Chains of similar frames can swallow a whole video, so take the loosest level that leaves room to split.
+    room = max(min(spec.val_share, spec.test_share) * count, np.bincount(inseparable).max())
+    loose = (joined(level, stated) for level in levels)
+    return Groups(
+        joined(strict, []), inseparable, next((g for g in loose if np.bincount(g).max() <= room), inseparable)
+    )
+
+
+def near_links(facts: Sequence[Facts], least: float) -> dict[Link, float]:
+    """Pairs of different images whose thumbnails correlate by `least` or more, with that correlation."""
+    if least >= 1:
+        return {}
+    distinct = np.array(list({fact.image_hash: index for index, fact in enumerate(facts)}.values()))
     small = np.frombuffer(b"".join(facts[i].thumbnail for i in distinct), np.uint8).reshape(len(distinct), -1)
     unit = small.astype(np.float32)
     unit -= unit.mean(1, keepdims=True)
     contrast = np.linalg.norm(unit, axis=1)
     unit /= np.maximum(contrast, 1e-6)[:, None]
-    links = []
-    for first, second in _candidates(unit, similarity):
-        close = np.einsum("ij,ij->i", unit[first], unit[second]) >= similarity
+    links: dict[Link, float] = {}
+    for first, second in _candidates(unit, least):
+        similarity = np.einsum("ij,ij->i", unit[first], unit[second])
         # Correlation ignores contrast, but a faint picture is no copy of a strong one with the same outline.
-        close &= np.minimum(contrast[first], contrast[second]) > 0.7 * np.maximum(contrast[first], contrast[second])
-        links += zip(distinct[first[close]].tolist(), distinct[second[close]].tolist())
+        close = np.minimum(contrast[first], contrast[second]) > 0.7 * np.maximum(contrast[first], contrast[second])
+        close &= similarity >= least
+        links.update(
+            zip(zip(distinct[first[close]].tolist(), distinct[second[close]].tolist()), similarity[close].tolist())
+        )
     return links
 
 

@@ -107,7 +107,7 @@ def interpret(
     void |= {code for code, entry in named.items() if entry.name.lower() in VOID_NAMES}
     codes = sorted((tally.pixels.keys() | named.keys()) - stray)  # a listed class counts even if it never occurs
     title = {code: named[code].name if code in named else tally.spell(code) for code in codes}
-    if not table and _is_binary(tally, present) and not void:
+    if not table and _is_binary(tally, present) and not void & set(present):
         title |= dict(zip(present, ("background", "foreground")))
 
     def find(label: str, setting: str) -> list[int]:

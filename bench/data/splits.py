@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from bench.data.duplicates import Groups
 from bench.errors import InputError, counted
 from bench.spec import DataSpec
 
@@ -25,7 +26,7 @@ def deal(
         raise InputError(
             f"{counted(len(members), 'image')} in {counted(len(by_group), 'independent group')} cannot be split "
             f"{len(shares)} ways. Duplicates, near-duplicates and data.group matches stay together. Add images, or if "
-            "these are distinct, raise data.similarity (1 groups exact copies only)."
+            "these are distinct, set data.similarity = 1, which groups exact copies only."
         )
     units = list(by_group.values())
     holds = np.array([has[unit].sum(0) for unit in units])
@@ -49,7 +50,7 @@ def deal(
 
 
 def assign(
-    given: Sequence[str | None], groups: Sequence[int], keys: Sequence[str], has: NDArray, spec: DataSpec
+    given: Sequence[str | None], groups: Groups, keys: Sequence[str], has: NDArray, spec: DataSpec
 ) -> tuple[list[str], list[str]]:
     """Each pair's split, and the names of the splits that had to be made."""
     splits = [split or "train" for split in given]
@@ -57,17 +58,19 @@ def assign(
         source = "val" if "val" in splits else "test"
         splits = ["train" if split == source else split for split in splits]
     for held_out, earlier in (("test", ("train", "val")), ("val", ("train",))):
-        taken = {group for group, split in zip(groups, splits) if split == held_out}
-        splits = [LEFT_OUT if s in earlier and group in taken else s for group, s in zip(groups, splits)]
+        taken = {group for group, split in zip(groups.inseparable, splits) if split == held_out}
+        splits = [LEFT_OUT if s in earlier and group in taken else s for group, s in zip(groups.inseparable, splits)]
     pool = [index for index, split in enumerate(splits) if split == "train"]
     if not pool:
         raise InputError(
             "Every training image is a duplicate, near-duplicate or data.group match of a validation or test image. "
-            "Separate the splits, or if the images are distinct, raise data.similarity (1 groups exact copies only)."
+            "Separate the splits, or if the images differ, set data.similarity = 1, which groups exact copies only."
         )
     made = {name: share for name, share in (("val", spec.val_share), ("test", spec.test_share)) if name not in splits}
     if made:
         shares = {"train": 1 - sum(made.values()), **made}
-        for index, part in deal(pool, list(shares.values()), groups, keys, has, spec.split_seed).items():
+        enough = len({groups.scenes[index] for index in pool}) >= len(shares)
+        whole = groups.scenes if enough else groups.inseparable
+        for index, part in deal(pool, list(shares.values()), whole, keys, has, spec.split_seed).items():
             splits[index] = list(shares)[part]
     return splits, list(made)

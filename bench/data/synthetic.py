@@ -11,6 +11,7 @@ from bench.files import replacing
 
 NAME = "synthetic-football-1"  # change the number with the drawing, since the folder is reused
 CLASSES = ("pitch", "crowd", "advertising", "team A", "team B", "ball")
+COLOURS = ("#7fb77e", "#555566", "#f0e442", "#d55e00", "#0072b2", "#ffffff")
 PITCH, CROWD, ADVERTISING, TEAM_A, TEAM_B, BALL = range(len(CLASSES))
 SPLITS = {"train": 48, "val": 16, "test": 32}
 SHAPE = (64, 96)
@@ -39,7 +40,8 @@ def write_sample(folder: Path, splits: dict[str, int], seed: int = 0) -> None:
         for number in range(count):
             for kind, pixels in zip(("images", "masks"), _Scene(rng).paint()):
                 Image.fromarray(pixels).save(folder / split / kind / f"scene-{number:03}.png")
-    (folder / "classes.txt").write_text("".join(f"{value} {name}\n" for value, name in enumerate(CLASSES)))
+    rows = (f"{value},{name},{colour}\n" for value, (name, colour) in enumerate(zip(CLASSES, COLOURS)))
+    (folder / "classes.csv").write_text("id,name,colour\n" + "".join(rows))
 
 
 class _Scene:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -52,7 +53,8 @@ class Segmenter(nn.Module):
         self.register_buffer("mean", torch.tensor(MEAN).view(3, 1, 1))
         self.register_buffer("std", torch.tensor(STD).view(3, 1, 1))
 
-    def padded_side(self, side: int) -> int:
+    def padded_side(self, side: Any) -> int:
+        """`side` is symbolic during export."""
         side = torch.sym_max(side, self.smallest) if self.smallest > 1 else side
         return (side + self.multiple - 1) // self.multiple * self.multiple
 

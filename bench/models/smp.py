@@ -15,7 +15,7 @@ from bench.errors import InputError, unknown
 from bench.models.weights import weights_file
 from bench.spec import ModelSpec
 
-ARCHITECTURES = {
+ARCHITECTURES: dict[str, Any] = {
     name.lower(): value
     for name, value in vars(smp).items()
     if inspect.isclass(value) and issubclass(value, smp.base.SegmentationModel)

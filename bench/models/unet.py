@@ -1,5 +1,7 @@
 """The classic U-Net, with batch norm and padded convolutions."""
 
+from itertools import pairwise
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -8,7 +10,7 @@ from torch import Tensor, nn
 def conv_block(*channels: int) -> nn.Sequential:
     """3×3 convolution, batch norm and ReLU from each channel count to the next."""
     block = nn.Sequential()
-    for before, after in zip(channels, channels[1:]):
+    for before, after in pairwise(channels):
         block.extend([nn.Conv2d(before, after, 3, padding=1, bias=False), nn.BatchNorm2d(after), nn.ReLU(inplace=True)])
     return block
 

@@ -27,6 +27,6 @@ def weights_file(repository: str, folder: Path | None) -> Path:
     except Exception as error:  # the hub's client and its transports share no narrower base class
         raise InputError(
             f"Cannot get the pretrained weights {repository} from the Hugging Face hub ({type(error).__name__}). "
-            f"Download its model.safetensors elsewhere, save it as FOLDER/{name}.safetensors and pass --weights FOLDER, "
-            "or leave this model out with --models."
+            f"Download its model.safetensors elsewhere, save it as FOLDER/{name}.safetensors and pass "
+            "--weights FOLDER, or leave this model out with --models."
         ) from None

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import textwrap
 import warnings
 from collections import defaultdict
 from typing import Any
@@ -76,11 +77,14 @@ def _content(results: Results) -> dict[str, Any]:
         "class_iou": tables.class_iou(results),
         "search_notes": tables.search_notes(results),
         "own_rates": tables.own_rates(results),
-        "settings": "\n".join(
-            f"{t}.{k} = {json.dumps(v)}" for t, keys in settings.items() for k, v in keys.items() if v != []
-        ),
+        "settings": "\n".join(f"{name}: {_spelt(keys)}" for name, keys in settings.items() if keys),
         "versions": ", ".join(f"{name} {' and '.join(sorted(seen))}" for name, seen in versions.items()),
     }
+
+
+def _spelt(settings: dict[str, Any]) -> str:
+    pairs = (f"{key}={json.dumps(value, separators=(',', ':'))}" for key, value in settings.items() if value != [])
+    return textwrap.fill(", ".join(pairs), 100, subsequent_indent="    ", break_long_words=False)
 
 
 def _html(markdown: str, files: dict[str, bytes]) -> str:

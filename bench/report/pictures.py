@@ -43,6 +43,10 @@ def class_iou(results: Results) -> Figure | None:
         frame = frame.iloc[np.argsort(frame.max(axis=1).to_numpy(), kind="stable")[:MOST_CLASSES]]
     chart, [[panel]] = figure(1.4 + 0.24 * len(frame))
     _heatmap(panel, frame.to_numpy(), list(frame.index), list(frame.columns))
+    if len(frame.columns) <= 5:
+        panel.tick_params(axis="x", labelrotation=0)
+        for label in panel.get_xticklabels():
+            label.set_horizontalalignment("center")
     panel.set_title(title)
     return chart
 
@@ -107,7 +111,7 @@ def predictions(results: Results) -> Figure | None:
     for image in first["examples"]:
         row = [(first[f"image{image}"], "Image", "white")]
         for model, pictures in by_model.items():
-            title = model if len(model) < 16 else "\n_".join(model.rsplit("_", 1))
+            title = model if len(model) < 16 else "_\n".join(model.rsplit("_", 1))
             row.append((palette[pictures[f"labels{image}"][0]], title, colour(results, model)))
             labels.append(pictures[f"labels{image}"])
         cells.append([*row, (palette[first[f"labels{image}"][1]], "Truth", "white")])

@@ -98,8 +98,7 @@ class Results:
                 best = epochs.loc[epochs.val_dice.idxmax()]
                 row |= {"best_epoch": best.epoch, **best[["train_loss", "val_dice", "val_miou"]]}
                 row["epochs_to_converge"] = epochs.epoch[epochs.val_dice >= CONVERGED * best.val_dice].min()
-                project = self.store.project
-                row["checkpoint"] = project.checkpoint(run.id).relative_to(project.root).as_posix()
+                row["checkpoint"] = self.store.project.stored_path(self.store.project.checkpoint(run.id))
         if run.status == "complete":
             row |= {f"test_{name}": score for name, score in metrics.scores(self.confusion(run.id)).items()}
             row["test_boundary_iou"] = float(metrics.mean_ratio(*self.tests[run.id]["boundary"]))

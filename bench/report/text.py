@@ -1,7 +1,7 @@
 """Put numbers and users' text into markdown and CSV, where text must stay text."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import pandas as pd
 
@@ -38,7 +38,7 @@ def duration(seconds: float) -> str:
     return f"{seconds / 60:.1f} min" if seconds >= 120 else f"{seconds:.{1 if seconds < 10 else 0}f} s"
 
 
-def table(rows: Iterable[dict[str, object]], text_columns: Sequence[str] = ()) -> str:
+def table(rows: Iterable[Mapping[str, object]], text_columns: Sequence[str] = ()) -> str:
     """Cells are markdown already. The first column and `text_columns` align left, the others right."""
     frame = pd.DataFrame(list(rows))
     if frame.empty:

@@ -35,7 +35,8 @@ def url_of(project: Project) -> sa.URL:
         return url.set(database=str(Path(url.database or "").resolve()))
     if not url or url.get_backend_name() != "postgresql" or "@" in (url.host or ""):
         raise InputError(
-            "--storage takes postgresql://USER:PASSWORD@HOST/DATABASE or sqlite:///FILE. Write an @ in a password as %40."
+            "--storage takes postgresql://USER:PASSWORD@HOST/DATABASE or sqlite:///FILE. "
+            "Write an @ in a password as %40."
         )
     return url
 

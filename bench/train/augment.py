@@ -10,7 +10,7 @@ from bench.spec import MEAN, VOID, Recipe
 
 def draw_transforms(count: int, recipe: Recipe, rng: np.random.Generator) -> NDArray:
     """[count, axis, 2]: along y and x, the step through the source per output pixel, and the shift, in image sizes."""
-    step = np.exp(-rng.uniform(*np.log(recipe.scale), (count, 1)))
+    step = np.exp(-rng.uniform(np.log(recipe.scale[0]), np.log(recipe.scale[1]), (count, 1)))
     shift = rng.uniform(-0.5, 0.5, (count, 2)) * np.abs(1 - step)
     may_flip = (recipe.flip == "both", recipe.flip != "none")
     sign = np.where((rng.random((count, 2)) < 0.5) & may_flip, -1, 1)

@@ -57,7 +57,8 @@ def _inside(path: str, folder: str | None) -> str | None:
 
 
 def _sort_files(listing: Listing, spec: DataSpec) -> tuple[list[Place], list[Place]]:
-    images, masks = [], []
+    images: list[Place] = []
+    masks: list[Place] = []
     stems = {(split_name(path)[0], fold(split_name(path)[1])) for path in listing.images}
     jpegs = {without_suffix(path) for path in listing.with_suffix(".jpg", ".jpeg")}
     has_mask_folder = any(_read_folder(folder)[0] == "mask" for folder in {folder for folder, _ in stems})

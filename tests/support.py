@@ -1,0 +1,179 @@
+"""Small datasets and projects for the tests."""
+
+import json
+import os
+import re
+import shutil
+import sqlite3
+import subprocess
+import sys
+import time
+import urllib.request
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from PIL import Image
+
+from bench.data.dataset import read_dataset
+from bench.data.synthetic import write_sample
+from bench.spec import DataSpec, Encoding, LabelClass, ModelCard
+
+ROOT = Path(__file__).parent.parent
+COMMAND = [sys.executable, str(ROOT / "run_bench.py")]
+STUDY = """
+models = ["narrow", "wide"]
+seeds = 1
+[data]
+path = "data"
+size = "32x48"
+[recipe]
+epochs = 3
+batch_size = 4
+lr = 0.02
+[search]
+model = "narrow"
+trials = 0
+epochs = 4
+lr = [1e-4, 1e-1]
+startup_trials = 2
+warmup_epochs = 1
+model_trials = 3
+model_epochs = 2
+[model.narrow]
+architecture = "toys:Toy"
+options = { width = 4 }
+[model.wide]
+architecture = "toys:Toy"
+options = { width = 16 }
+"""
+
+
+def segbench(*words, cwd=None, expect=0, env=None):
+    done = subprocess.run(
+        [*COMMAND, *map(str, words)], cwd=cwd, env=os.environ | (env or {}), capture_output=True, text=True, timeout=240
+    )
+    assert done.returncode == expect, done.stdout + done.stderr
+    assert "Traceback" not in done.stderr, done.stderr
+    return done
+
+
+def without_torch(folder, *words):
+    """Run a command in a process that fails if it imports torch."""
+    code = "import sys; sys.modules['torch'] = None; from bench.cli import main; sys.exit(main(sys.argv[1:]))"
+    done = subprocess.run([sys.executable, "-c", code, *map(str, words)], cwd=folder, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done
+
+
+@contextmanager
+def dashboard(folder, *words):
+    """Yields a function that fetches a path from a running dashboard."""
+    command = [*COMMAND, "dashboard", "--port", "0", *words]
+    server = subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True)
+
+    def get(path):
+        content = urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url + path).read()
+        return json.loads(content) if path.startswith("api/") else content
+
+    try:
+        url = re.search(r"http://127\.0\.0\.1:\d+/", server.stdout.readline())[0]
+        yield get
+    finally:
+        server.terminate()
+    assert server.wait() == 130
+
+
+def wait_for(condition, seconds=90):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.02)
+
+
+class ToyProject:
+    FULL = ("--trials", 6, "--seeds", 2)
+
+    def __init__(self, folder, fresh=True):
+        self.folder, self.report, self.database = folder, folder / "reports/toy-data", folder / "studies/bench.db"
+        if fresh:
+            write_sample(folder / "data", {"train": 12, "val": 4, "test": 6})
+            shutil.copy(ROOT / "tests/toys.py", folder)
+            (folder / "toy.toml").write_text(STUDY)
+
+    def copy(self, folder):
+        shutil.copytree(self.folder, folder)
+        return ToyProject(folder, fresh=False)
+
+    def add_model(self, name, options):
+        with (self.folder / "toy.toml").open("a") as file:
+            file.write(f'[model.{name}]\narchitecture = "toys:Toy"\noptions = {{ {options} }}\n')
+
+    def run(self, *words, expect=0, env=None):
+        return segbench("--study", "toy.toml", *words, cwd=self.folder, expect=expect, env=env)
+
+    def start(self, *words):
+        command = [*COMMAND, "--study", "toy.toml", *map(str, words)]
+        return subprocess.Popen(command, cwd=self.folder, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+
+    def csv(self, name="results"):
+        return pd.read_csv(self.report / f"{name}.csv")
+
+    def sql(self, query):
+        if not self.database.exists():
+            return []
+        with closing(sqlite3.connect(self.database, timeout=60)) as db, db:
+            try:
+                return db.execute(query).fetchall()
+            except sqlite3.OperationalError as error:
+                assert "no such table" in str(error)
+                return []
+
+    def outcome(self):
+        """All that a study computed, without its timings."""
+        epochs = self.sql("SELECT run, epoch, train_loss, val_loss, val_dice, lr FROM bench_epochs ORDER BY 1, 2")
+        return epochs, self.csv()[["run", "status", "test_miou"]].to_dict("records")
+
+
+def save(file, pixels, **options):
+    file.parent.mkdir(parents=True, exist_ok=True)
+    (pixels if isinstance(pixels, Image.Image) else Image.fromarray(pixels)).save(file, **options)
+
+
+def photo(seed, shape=(24, 32)):
+    return np.random.default_rng(seed).integers(256, size=(*shape, 3), dtype=np.uint8)
+
+
+def stripes(values, shape=(24, 32), dtype=np.uint8):
+    """Equal vertical stripes of the given ids or colours."""
+    columns = np.array(values, dtype)[np.arange(shape[1]) * len(values) // shape[1]]
+    return np.ascontiguousarray(np.broadcast_to(columns, (shape[0], *columns.shape)))
+
+
+def palette_image(indices, colours):
+    image = Image.fromarray(indices.astype(np.uint8))
+    image.putpalette(np.array(colours, np.uint8).tobytes())
+    return image
+
+
+def write_pairs(root, masks, suffix=".png", first=0, **options):
+    for number, mask in enumerate(masks, first):
+        shape = mask.size[::-1] if isinstance(mask, Image.Image) else mask.shape[:2]
+        save(root / f"images/{number}.png", photo(number, shape))
+        save(root / f"masks/{number}{suffix}", mask, **options)
+    return root
+
+
+def read(root, **settings):
+    return read_dataset(root, DataSpec(**settings))
+
+
+def labels_of(dataset, stem="0"):
+    sample = next(sample for sample in dataset.samples if sample.pair.image.stem == stem)
+    return dataset.reader.read(sample.pair.label, sample.shape)
+
+
+def card_for(model, classes=3, size=(32, 32), kind="grey", **more):
+    labels = [LabelClass(name=f"c{i}", code=10 * i, colour=(40 * i % 256, 0, 255)) for i in range(classes)]
+    return ModelCard(name="model", model=model, encoding=Encoding(kind=kind, classes=labels), size=size, **more)

@@ -1,0 +1,129 @@
+"""predict and score."""
+
+import json
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+from support import card_for, palette_image, photo, save, segbench, stripes, without_torch
+
+import bench
+from bench import predict
+from bench.device import Device
+from bench.predict import Predictor
+from bench.spec import ModelSpec
+
+CPU = Device(torch.device("cpu"), torch.float32)
+
+
+def brightest_channel(network=None, tile=False, **card):
+    return Predictor(network or torch.nn.Identity(), card_for(ModelSpec(architecture="none"), **card), CPU, tile)
+
+
+def plainly(pixels, small):
+    scores = torch.tensor(np.array(Image.fromarray(pixels).resize(small[::-1], Image.Resampling.BILINEAR))).float()
+    return F.interpolate(scores.permute(2, 0, 1)[None], pixels.shape[:2], mode="bilinear")[0].argmax(0).numpy()
+
+
+@pytest.mark.parametrize(("shape", "small"), [((80, 160), (16, 32)), ((90, 45), (32, 16)), ((8, 8), (32, 32))])
+def test_fitted_scores_are_enlarged_bilinearly(shape, small, monkeypatch):
+    monkeypatch.setattr(predict, "SCORES_PER_BAND", 2000)
+    assert (brightest_channel().predict(photo(0, shape)) == plainly(photo(0, shape), small)).mean() > 0.995
+
+
+@given(st.integers(2, 90), st.integers(2, 90), st.sampled_from([1, 0.5]))
+def test_tiles_add_up_to_the_whole_image(height, width, scale):
+    pixels = photo(height, (2 * height, 2 * width))
+    expected = plainly(pixels, (int(2 * height * scale), int(2 * width * scale)))
+    assert (brightest_channel(tile=True, scale=scale).predict(pixels) != expected).sum() <= 0.01 * expected.size + 1
+
+
+def test_blending_hides_what_a_model_gets_wrong_at_a_tiles_edge():
+    class BadAtEdges(torch.nn.Module):
+        def forward(self, x):
+            return F.pad(x[..., 2:-2, 2:-2], (2,) * 4) + torch.tensor([50.0, 0, 0]).view(3, 1, 1)
+
+    labels = brightest_channel(BadAtEdges(), crop=True).predict(np.tile(np.uint8([0, 200, 0]), (150, 170, 1)))
+    assert (labels[2:-2, 2:-2] == 1).all()
+
+
+def test_a_folder_keeps_its_shape_and_an_unreadable_image_is_named(tmp_path):
+    for name in ("a.JPG", "a.tif", "deep/er/b.v2.png"):
+        save(tmp_path / "in" / name, stripes([(255, 0, 0), (0, 0, 255)], (40, 64)))
+    (tmp_path / "in/broken.png").write_text("not a picture")
+    for _ in range(2):  # the second time, its own masks lie inside the folder
+        written = bench.predict_files(brightest_channel(), tmp_path / "in", tmp_path / "in/out", overlays=True)
+    assert [str(file.relative_to(tmp_path / "in/out")) for file in written.masks] == [
+        "a.JPG.png",
+        "a.tif.png",
+        "deep/er/b.v2.png",
+    ]
+    np.testing.assert_array_equal(Image.open(written.masks[2]), stripes([0, 20], (40, 64)))
+    assert Image.open(tmp_path / "in/out/deep/er/b.v2.overlay.jpg").size == (64, 40)
+    assert len(written.unreadable) == 1 and "broken.png" in written.unreadable[0]
+
+
+def test_inputs_are_never_overwritten(tmp_path):
+    save(tmp_path / "in/a.png", photo(0))
+    (tmp_path / "link").symlink_to(tmp_path / "in")
+    for source, out in (("in", "in"), ("in/a.png", "in"), ("in", "link")):
+        with pytest.raises(bench.InputError, match="--out"):
+            bench.predict_files(brightest_channel(), tmp_path / source, tmp_path / out)
+    np.testing.assert_array_equal(Image.open(tmp_path / "in/a.png"), photo(0))
+
+
+def test_predict_then_score_gives_the_reports_test_score(finished, tmp_path):
+    run = finished.csv().iloc[-1]
+    words = ("predict", run.checkpoint, "data/test/images", "--out", tmp_path)
+    assert "--trust-code" in segbench(*words, cwd=finished.folder, expect=2).stderr
+    segbench(*words, "--trust-code", cwd=finished.folder, env={"HF_HUB_OFFLINE": "1"})
+    scores = json.loads(without_torch(finished.folder, "score", tmp_path, "data/test/masks", "--json").stdout)
+    assert [scores[name] for name in ("miou", "dice", "boundary_iou")] == pytest.approx(
+        [run.test_miou, run.test_dice, run.test_boundary_iou], abs=1e-6
+    )
+
+
+def scored(folder, truth, predicted, **options):
+    save(folder / "true/a_mask.png", truth)
+    save(folder / "predicted/a.png", predicted)
+    return bench.score_masks(folder / "predicted", folder / "true", **options)
+
+
+COLOURS = [(0, 0, 0), (128, 0, 0)]
+
+
+@pytest.mark.parametrize(
+    ("truth", "predicted", "miou"),
+    [
+        (stripes([0, 0, 0, 1]), stripes([0]), 0.375),
+        (stripes([0]), stripes([0, 0, 0, 1]), 0.375),
+        (stripes([0, 1, 255, 255]), stripes([0, 1, 0, 1]), 1),
+        (stripes([0, 0, 1, 2]), stripes([0, 255, 1, 2]), 2.5 / 3),
+        (stripes([0, 255]), stripes([0, 1]), 1),
+        (stripes([0, 1]), stripes([0, 255]), 1),
+        (palette_image(stripes([0, 1]), COLOURS), stripes(COLOURS), 1),
+        (stripes(COLOURS), palette_image(stripes([1, 0]), COLOURS[::-1]), 1),
+        (stripes([0, 1]), palette_image(stripes([0, 1]), COLOURS), 1),
+    ],
+)
+def test_score_reads_either_side_in_any_spelling(tmp_path, truth, predicted, miou):
+    assert scored(tmp_path, truth, predicted)["miou"] == pytest.approx(miou)
+
+
+def test_score_shows_an_absent_class_as_null(tmp_path):
+    settings = {"data.classes": ["a", "b", "c"]}
+    assert scored(tmp_path, stripes([0, 1]), stripes([0, 1]), settings=settings)["iou"] == {"a": 1, "b": 1, "c": None}
+
+
+def test_score_refuses_what_it_would_misread(tmp_path):
+    with pytest.raises(bench.InputError, match="own label values"):
+        scored(tmp_path, stripes([0, 50, 100]), stripes([0, 1, 2]))
+    with pytest.raises(bench.InputError, match="8×8, but the truth is 24×32"):
+        scored(tmp_path, stripes([0, 1]), stripes([0, 1], (8, 8)))
+    save(tmp_path / "true/b.png", stripes([0, 1]))
+    with pytest.raises(bench.InputError, match=r"b\.png \(none\)"):
+        scored(tmp_path, stripes([0, 1]), stripes([0, 1]))
