@@ -95,7 +95,10 @@ def leftovers(store: Store) -> Iterator[list[Leftover]]:
         # A comparison under other settings is not superseded: repeating its command brings it back.
         families = {entry.family for c in store.comparisons() for entry in store.entries(c.id) if entry.family}
         standing = {run.id for family in families for run in store.standing_runs(family)}
-        found = dict.fromkeys(project.studies.glob(f"*/{PARTIAL}*"), "unfinished write")
+        found = dict.fromkeys(
+            (path for top in (project.studies, project.reports) for path in top.glob(f"*/{PARTIAL}*")),
+            "unfinished write",
+        )
         for run in store.runs():
             folder, live = project.runs / run.id, run.status in UNFINISHED and (run.search or run.family in families)
             if not live and run.id not in standing:

@@ -6,7 +6,15 @@ from contextlib import contextmanager
 from datetime import timedelta
 
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeElapsedColumn, TimeRemainingColumn
+from rich.progress import (
+    BarColumn,
+    MofNCompleteColumn,
+    Progress,
+    TaskID,
+    TextColumn,
+    TimeElapsedColumn,
+    TimeRemainingColumn,
+)
 
 SECONDS_BETWEEN_LOG_LINES = 30
 
@@ -18,7 +26,8 @@ class Display:
         self.bars = Progress(
             TextColumn("{task.description}", markup=False),
             BarColumn(),
-            TextColumn("{task.completed:.0f}/{task.total:.0f} {task.fields[unit]}"),
+            MofNCompleteColumn(),
+            TextColumn("{task.fields[unit]}"),
             TimeElapsedColumn(),
             TimeRemainingColumn(),
             TextColumn("left"),
@@ -60,4 +69,4 @@ class Display:
     def _line(self, index: int) -> str:
         task = self.bars.tasks[index]
         left = f", about {timedelta(seconds=task.time_remaining)} left" if task.time_remaining else ""
-        return f"{task.description.strip()} {task.completed:.0f}/{task.total:.0f} {task.fields['unit']}{left}"
+        return f"{task.description.strip()} {int(task.completed)}/{task.total:.0f} {task.fields['unit']}{left}"

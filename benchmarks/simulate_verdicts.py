@@ -1,6 +1,6 @@
 """Check the report's intervals against simulated studies whose truth is known.
 
-    python benchmarks/simulate_verdicts.py [--studies 2000]
+    python -m benchmarks.simulate_verdicts [--studies 2000]
 
 A simulated model gets each class of each test image right with a probability that depends on the model, the seed,
 the image, and on their combinations. The truth is the mean mIoU over all seeds on endless images.

@@ -60,6 +60,17 @@ def test_validation_scores_are_over_the_whole_split(batch_size):
     assert (scores["miou"], scores["dice"]) == pytest.approx((0.75, 0.8545), abs=1e-4)
 
 
+def test_running_statistics_start_from_the_data_and_end_at_the_layers_own_momentum():
+    run, (images, labels) = training(CPU, torch.nn.BatchNorm2d(3)), next(Feed(*arrays(), CPU).batches([np.arange(4)]))
+    run.step(images, labels)
+    torch.testing.assert_close(
+        run.model.network.running_mean, ((images - run.model.mean) / run.model.std).mean((0, 2, 3))
+    )
+    run.position.steps = 100
+    run.step(images, labels)
+    assert run.model.network.momentum == 0.1
+
+
 def test_a_void_batch_leaves_the_epoch_finite(where):
     images, labels = arrays(3)
     labels[0] = VOID

@@ -188,6 +188,11 @@ def _is_binary(tally: Tally, present: list[int]) -> bool:
     return tally.kind == "grey" and present in ([0, 1], [0, 255])
 
 
+def _evenly_spaced(values: list[int]) -> bool:
+    steps = np.diff(values)
+    return len(steps) > 0 and np.ptp(steps) <= (steps.min() > 4)  # wide steps may have been rounded
+
+
 def _conventional_void(tally: Tally, present: list[int], spec: DataSpec, table: ClassTable | None) -> set[int]:
     if tally.kind == "colour":
         from_voc = all(level % 64 == 0 for code in present if code != VOC_VOID_COLOUR for level in unpack(code))
@@ -197,7 +202,7 @@ def _conventional_void(tally: Tally, present: list[int], spec: DataSpec, table: 
     if max(present) > 255:
         return {65535} if len(present) > 2 else set()
     # Levels spread evenly up to 255, as 0/255 or 0/128/255 are, were chosen to be seen: white is a class.
-    spread = len(present) > 1 and present[-1] == 255 and np.ptp(np.diff(present)) <= 1 and present[0] == 0
+    spread = _evenly_spaced(present) and (present[0], present[-1]) == (0, 255)
     if spread and table and len(table.entries) > len(present) and 255 not in [entry.id for entry in table.entries]:
         return {255}
     return set() if spread else {255}
@@ -224,9 +229,11 @@ def _match(table: ClassTable, tally: Tally, needed: list[int]) -> dict[int, Clas
         numbered = by_id or dict(enumerate(entries))
         if by_id or not by_colour or tally.kind == "grey":
             readings.insert(0 if by_id else len(readings), numbered)
-        if len(needed) == len(entries) and not by_colour and (not by_id or _is_binary(tally, needed)):
+        in_order = _is_binary(tally, needed) if by_id else _evenly_spaced(needed)
+        if in_order and len(needed) == len(entries) and not by_colour:
             readings.append(dict(zip(needed, [numbered[value] for value in sorted(numbered)])))
-        if not by_id and not by_colour and needed == list(range(len(entries) - 1)):
+        last = len(entries) - 1
+        if not by_id and not by_colour and needed == list(range(last)) and last not in tally.pixels:
             _refuse_title(table)
     for reading in readings:
         if all(code in reading for code in needed):

@@ -1,4 +1,4 @@
-"""A moving average of a model's weights, which is scored and kept in their place."""
+"""Moving averages in training: of the weights, which is scored and kept in their place, and of batch norm."""
 
 import copy
 import math
@@ -10,6 +10,27 @@ STEPS_BETWEEN_UPDATES = 4  # an update is a pass over all weights, which on a CP
 LONGEST_MEMORY = 0.999
 
 
+def memory(step: int) -> float:
+    """The share of an average that a step keeps. It grows with the run, so that no average lags far behind."""
+    return step / (step + 9)
+
+
+class FreshStatistics:
+    """Lets batch norm's running statistics keep up with the first steps, in which the weights move fastest.
+
+    Stale statistics make high learning rates look bad for the first epochs of a small dataset, and get them pruned.
+    """
+
+    def __init__(self, model: nn.Module) -> None:
+        norms = (layer for layer in model.modules() if isinstance(layer, nn.modules.batchnorm._BatchNorm))
+        self.own_momentum = {layer: layer.momentum for layer in norms if layer.momentum}
+
+    def before(self, step: int) -> None:
+        for layer, own in self.own_momentum.items():
+            if layer.momentum != (momentum := max(own, 1 - memory(step))):
+                layer.momentum = momentum
+
+
 class AveragedWeights:
     def __init__(self, model: nn.Module) -> None:
         self.model = copy.deepcopy(model).eval()
@@ -19,8 +40,7 @@ class AveragedWeights:
     @torch.no_grad()
     def update(self, step: int, force: bool = False) -> None:
         if step - self.updated_at >= (1 if force else STEPS_BETWEEN_UPDATES):
-            # The memory grows with the run, so that the average never lags far behind a short one.
-            kept = math.prod(min(LONGEST_MEMORY, n / (n + 9)) for n in range(self.updated_at, step))
+            kept = math.prod(min(LONGEST_MEMORY, memory(n)) for n in range(self.updated_at, step))
             torch._foreach_lerp_(self.target, self.source, 1 - kept)
             self.updated_at = step
 

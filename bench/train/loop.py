@@ -14,7 +14,7 @@ from bench.device import Device
 from bench.models.build import Segmenter
 from bench.spec import VOID, Epoch, RunSpec
 from bench.train.augment import Augment, draw_transforms
-from bench.train.average import AveragedWeights
+from bench.train.average import AveragedWeights, FreshStatistics
 from bench.train.feed import Feed, even_batches
 from bench.train.loss import segmentation_loss
 
@@ -51,6 +51,7 @@ class Training:
         recipe = self.spec.recipe
         self.device.place(self.model)
         self.average = AveragedWeights(self.model) if recipe.average_weights else None
+        self.statistics = FreshStatistics(self.model)
         trainable = [parameter for parameter in self.model.parameters() if parameter.requires_grad]
         self.optimizer = torch.optim.AdamW(trainable, recipe.lr, weight_decay=recipe.weight_decay, fused=True)
         self.plateau = torch.optim.lr_scheduler.ReduceLROnPlateau(
@@ -118,6 +119,7 @@ class Training:
         return self.loss_sum.item() / len(batches)
 
     def step(self, images: Tensor, labels: Tensor) -> None:
+        self.statistics.before(self.position.steps)
         with self.device.autocast():
             scores = self.model(images)
         loss = segmentation_loss(scores, labels, self.spec.recipe)

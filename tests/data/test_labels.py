@@ -119,6 +119,15 @@ def test_a_title_cannot_shift_a_plain_list(tmp_path):
         read(tmp_path)
 
 
+def test_a_plain_list_names_ids_in_order_only_if_they_are_evenly_spaced(tmp_path):
+    for folder, values in (("even", [0, 127, 255]), ("gap", [0, 1, 3]), ("void", [0, 1, 2])):
+        write_pairs(tmp_path / folder, [stripes(values)] * 3).joinpath("classes.txt").write_text("a\nb\nc\n")
+    assert classes_and_row(tmp_path / "even") == (["a", "b", "c"], [0, 1, 2])
+    assert classes_and_row(tmp_path / "void", ignore=[2]) == (["a", "b"], [0, 1, VOID])
+    with pytest.raises(InputError, match="contradicts"):
+        read(tmp_path / "gap")
+
+
 def test_photographs_as_masks_are_refused(tmp_path):
     write_pairs(tmp_path, [np.random.default_rng(0).integers(256, size=(64, 64, 3), dtype=np.uint8)] * 3)
     with pytest.raises(InputError, match="limit of 1,024 classes"):

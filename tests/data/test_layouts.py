@@ -42,6 +42,7 @@ FILE_LAYOUTS = {
     "prefixes": ("imgs/image_{n}.webp", "gt/mask_{n}.png", False),
     "odd names": ("x/images/Größe 写真 v1.{n}.jpeg", "x/masks/größe 写真 v1.{n}.png", False),
     "suffix": ("{n}.gif", "{n}_mask.png", False),
+    "suffix in a folder": ("segmentation_data/{n}_sat.jpg", "segmentation_data/{n}_mask.png", False),
     "same stem": ("all/{n}.jpg", "all/{n}.png", False),
     "fuse": ("images/F ({n}).jpg", "images/F ({n}).jpg___fuse.png", False),
     "segnet camvid": ("{split}/{n}.png", "{split}annot/{n}.png", True),

@@ -61,13 +61,15 @@ def _sort_files(listing: Listing, spec: DataSpec) -> tuple[list[Place], list[Pla
     masks: list[Place] = []
     stems = {(split_name(path)[0], fold(split_name(path)[1])) for path in listing.images}
     jpegs = {without_suffix(path) for path in listing.with_suffix(".jpg", ".jpeg")}
-    has_mask_folder = any(_read_folder(folder)[0] == "mask" for folder in {folder for folder, _ in stems})
+    # If every folder is named like a mask folder, as segmentation_data/ is, the names tell nothing.
+    has_mask_folder = len({_read_folder(folder)[0] == "mask" for folder, _ in stems}) == 2
     for path in listing.images:
         folder, stem, suffix = split_name(path)
         stem = fold(stem)
         if stem.endswith(INSTANCE_MASK):
             continue
         role, split, rest = _read_folder(folder)
+        role = role if has_mask_folder else None
         in_masks, in_images = _inside(path, spec.masks), _inside(path, spec.images)
         if in_masks is not None or in_images is not None:
             role = "mask" if in_masks is not None else "image"

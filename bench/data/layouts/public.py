@@ -100,14 +100,12 @@ def ade20k(listing: Listing, spec: DataSpec) -> Found | None:
     full = {key.removesuffix("_seg"): path for key, path in named.items() if key.endswith("_seg")}
     if full:
         images = {key: path for key, path in named.items() if path.lower().endswith(".jpg")}
-        found: Found | None = _join(listing, "", images, full)
-        assert found
+        found = _join(listing, "", images, full)
         found.problems += [f"{path}: no mask" for key, path in images.items() if key not in full]
         found.pairs = [Pair(p.name, p.image, AdeObjectMask(p.label.file), split_in(p.name)) for p in found.pairs]
     elif named or listing.with_suffix("objectinfo150.txt"):
-        found = folders.find(listing, spec.model_copy(update={"images": "images", "masks": "annotations"}))
+        found = folders.find(listing, DataSpec(images="images", masks="annotations")) or Found("")
     else:
         return None
-    if found:
-        found.description, found.void = "ADE20K, where 0 is not scored", (0,)
+    found.description, found.void = "ADE20K, where 0 is not scored", (0,)
     return found
