@@ -102,7 +102,7 @@ def main() -> None:
             assert ours == theirs, f"the {part} differ from the uninterrupted study's"
         print(f"{options.kills} kills: {dict(phases)}.")
         print(
-            f"All {len(expected[0])} epochs, {len(expected[1])} trials and {len(expected[3])} checkpoints are identical."
+            f"All {len(expected[0])} epochs, {len(expected[1])} trials and {len(expected[3])} checkpoints match."
         )
 
 

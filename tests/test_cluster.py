@@ -49,6 +49,7 @@ def cluster(monkeypatch, tmp_path_factory):
     (home := tmp_path_factory.mktemp("home")).joinpath("ray_bootstrap_config.yaml").write_text("{}")
     monkeypatch.setenv("HOME", str(home))
     monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+    monkeypatch.setenv("RAY_USAGE_STATS_REPORT_URL", "")  # it would still report that reporting is off
     monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # makes Ray use loopback, not look for an address
     pytest.importorskip("ray", reason="the `cluster` extra is not installed")
     from ray.cluster_utils import Cluster

@@ -130,7 +130,7 @@ def search_notes(results: Results) -> list[str]:
         )
         for name in ("lr", "weight_decay"):
             if side := _edge(best[name], *getattr(results.settings.search, name)):
-                notes.append(f"**The best `{name}` is at the {side} edge of its range**; widen `search.{name}`.")
+                notes.append(f"**The best `{name}` is at its range's {side} edge**; widen `search.{name}`.")
     if len(results.trials):
         pruned = results.trials[results.trials.status == "pruned"]
         saved, most = (pruned.most_epochs - pruned.epochs).sum(), results.trials.most_epochs.sum()
