@@ -58,9 +58,7 @@ def mosaic(checkpoint: Path, files: list[Path], side: int, scratch: Path) -> Non
     canvas.save(scratch / "mosaic.jpg")
     for flags in ([], ["--tile"]):
         done = run(*SEGBENCH, "predict", checkpoint, scratch / "mosaic.jpg", "--out", scratch / "mosaic", *flags)
-        print(
-            f"{side}×{side} {' '.join(flags) or 'fitted'}: {done.seconds:.1f} s, {done.peak_bytes / 1e9:.2f} GB."
-        )
+        print(f"{side}×{side} {' '.join(flags) or 'fitted'}: {done.seconds:.1f} s, {done.peak_bytes / 1e9:.2f} GB.")
 
 
 def main() -> None:

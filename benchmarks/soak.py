@@ -101,9 +101,7 @@ def main() -> None:
         for part, ours, theirs in zip(("epochs", "trials", "results", "checkpoints"), outcome(stormy), expected):
             assert ours == theirs, f"the {part} differ from the uninterrupted study's"
         print(f"{options.kills} kills: {dict(phases)}.")
-        print(
-            f"All {len(expected[0])} epochs, {len(expected[1])} trials and {len(expected[3])} checkpoints match."
-        )
+        print(f"All {len(expected[0])} epochs, {len(expected[1])} trials and {len(expected[3])} checkpoints match.")
 
 
 if __name__ == "__main__":

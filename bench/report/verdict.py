@@ -52,7 +52,7 @@ def _rivals(results: Results, best: str) -> list[str]:
     tied = [other for other in gaps if other not in worse + better]
     sentences = []
     if gaps and len(worse) == len(gaps):
-        sentences.append("It is better than every other model, by more than chance explains.")
+        sentences.append("It beats every other model: no interval of the differences reaches zero.")
     if tied:
         sentences.append(f"{listed([code(other) for other in tied])} cannot be told apart from it.")
         timed = table.loc[[best, *tied]].dropna(subset="latency_seconds")
