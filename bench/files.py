@@ -1,4 +1,4 @@
-"""File writing that a kill or a full disk cannot leave half done."""
+"""Write files so that a kill or a full disk cannot leave them half done, and tell their size and age."""
 
 import os
 import shutil
@@ -26,6 +26,15 @@ def replacing(path: Path, durable: bool = False) -> Iterator[Path]:
         (scratch / path.name).replace(path)
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
+
+
+def stamp(file: Path) -> tuple[int, ...]:
+    """Changes with every write: ctime does so even when a tool puts the modification time back."""
+    try:
+        stat = file.stat()
+    except OSError:
+        return ()
+    return stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns, stat.st_ino
 
 
 def bytes_under(path: Path) -> int:

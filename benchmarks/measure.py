@@ -3,7 +3,6 @@
 import os
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -20,19 +19,23 @@ class Measured:
     output: str
 
 
+# A child's peak memory starts from its parent's, so a small process in between does the measuring.
+LAUNCHER = """
+import resource, subprocess, sys, time
+started = time.perf_counter()
+status = subprocess.call(sys.argv[1:])
+print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss, file=sys.stderr)
+sys.exit(status)
+"""
+
+
 def run(*command: object, cwd: Path | None = None, env: dict[str, str] | None = None) -> Measured:
-    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
-        started = time.perf_counter()
-        process = subprocess.Popen(
-            list(map(str, command)), cwd=cwd, env=os.environ | (env or {}), stdout=output, stderr=errors
-        )
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - started
-        output.seek(0)
-        errors.seek(0)
-        if status:
-            raise SystemExit(f"{' '.join(map(str, command))} failed:\n{errors.read()}")
-        return Measured(seconds, 1024 * usage.ru_maxrss, output.read())
+    words = [sys.executable, "-c", LAUNCHER, *map(str, command)]
+    done = subprocess.run(words, cwd=cwd, env=os.environ | (env or {}), capture_output=True, text=True)
+    if done.returncode:
+        raise SystemExit(f"{' '.join(words[3:])} failed:\n{done.stderr}")
+    seconds, kilobytes = done.stderr.split()[-2:]
+    return Measured(float(seconds), 1024 * int(kilobytes), done.stdout)
 
 
 def timed(work: Callable[[], object]) -> float:

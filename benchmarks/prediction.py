@@ -69,7 +69,7 @@ def main() -> None:
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         files = sorted(options.images.iterdir())
-        if options.mosaic:  # first, since a child's peak memory starts from this process's
+        if options.mosaic:
             mosaic(options.checkpoint, files, options.mosaic, Path(scratch))
         against_plain(options.checkpoint, files, Path(scratch))
 

@@ -44,8 +44,21 @@ def time_data(data: Path, folder: Path) -> Times:
     check = partial(bench.check, data, out=folder, quiet=True)
     times = {"`check`, first time": f"{cold.seconds:.1f} / {timed(check):.1f}"}
     times["`check`, again"] = both(["check", data], check, folder)
+    times["`check`, peak memory in GB"] = f"{cold.peak_bytes / 1e9:.2f}"
     dataset = read_dataset(data, DataSpec(size=SIZE))
     return times | {f"Decoding to {SIZE}": f"– / {timed(lambda: Cache.of(dataset, folder).build(dataset)):.1f}"}
+
+
+def time_study(data: Path, folder: Path) -> Times:
+    budget = {"models": "unet_small", "trials": 0, "epochs": 1, "seeds": 1, "size": "32x32"}
+    words = ["--study", "unet", "--data", data, *(word for name, value in budget.items() for word in (f"--{name}", value))]
+    first = run(*SEGBENCH, *words, cwd=folder)
+    again = partial(bench.run_study, "unet", data, out=folder, quiet=True, **budget)
+    return {
+        "One-epoch study at 32×32": f"{first.seconds:.1f} / –",
+        "Its peak memory in GB": f"{first.peak_bytes / 1e9:.2f}",
+        "Repeating it": both(words, again, folder),
+    }
 
 
 def time_model(checkpoint: Path, data: Path, count: int, folder: Path) -> Times:
@@ -73,7 +86,7 @@ def main() -> None:
             for pairs in options.pairs:
                 (folder := Path(scratch, str(pairs))).mkdir()
                 data, tested = write_dataset(folder / "data", pairs, classes), round(TEST_SHARE * pairs)
-                times = time_data(data, folder)
+                times = time_data(data, folder) | time_study(data, folder)
                 if not times_of_model:
                     budget = {"trials": 0, "lr": 0.01, "epochs": 10, "seeds": 1, "size": SIZE}
                     checkpoint = bench.run_study(

@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 from bench.data.dataset import Dataset, Sample
 from bench.data.images import Shape, in_threads, padded, read_fitted, resize_labels, tile_starts
 from bench.data.survey import Advance
-from bench.files import replacing
+from bench.files import replacing, stamp
 from bench.spec import VOID
 
-CHECKSUMS = "checksums.json"
+RECORD = "record.json"
 PARTS = ("images.bin", "labels.bin")
 
 
@@ -53,10 +53,16 @@ class Cache:
         )
 
     def is_intact(self) -> bool:
+        """Reads the arrays through only if their files were touched or copied since they were last checked."""
         try:
-            return json.loads((self.folder / CHECKSUMS).read_text()) == [_checksum(self.folder / p) for p in PARTS]
-        except (OSError, ValueError):
+            record = json.loads((self.folder / RECORD).read_text())
+            if record["stamps"] != _stamps(self.folder):
+                if record["checksums"] != [_checksum(self.folder / part) for part in PARTS]:
+                    return False
+                _write_record(self.folder, record["checksums"])
+        except (OSError, ValueError, KeyError):
             return False
+        return True
 
     def build(self, dataset: Dataset, advance: Advance | None = None) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)
@@ -71,7 +77,15 @@ class Cache:
                         sums[part] = zlib.crc32(array.data, sums[part])
                     if advance:
                         advance(done, len(self.rows))
-            (scratch / CHECKSUMS).write_text(json.dumps(sums))
+            _write_record(scratch, sums)
+
+
+def _stamps(folder: Path) -> list[list[int]]:
+    return [list(stamp(folder / part)) for part in PARTS]
+
+
+def _write_record(folder: Path, checksums: list[int]) -> None:
+    (folder / RECORD).write_text(json.dumps({"checksums": checksums, "stamps": _stamps(folder)}))
 
 
 def _checksum(file: Path) -> int:

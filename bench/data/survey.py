@@ -9,7 +9,6 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
-from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +20,7 @@ from bench.data.images import DECODE_ERRORS, Shape, in_threads, is_deep, open_im
 from bench.data.layouts.base import Pair
 from bench.data.masks import Kind, RawMask, histogram, runs
 from bench.errors import InputError
+from bench.files import stamp
 from bench.spec import MAX_CLASSES, digest
 
 THUMBNAIL_SIDE = 32
@@ -73,15 +73,6 @@ def survey(
 def _remembered(
     root: Path, pairs: Sequence[Pair], lossy_masks: bool | None, anchors: tuple[int, ...], advance: Advance | None
 ) -> list[Facts]:
-    @cache
-    def stamp(file: Path) -> tuple[int, ...]:
-        try:
-            stat = file.stat()
-        except OSError:
-            return ()
-        # ctime changes on every write, even when a tool puts the modification time back.
-        return stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns, stat.st_ino
-
     index = cache_home() / "facts" / f"{digest(FACTS_FORMAT, str(root), lossy_masks, anchors)}.db"
     names = [ascii(pair.name) for pair in pairs]
     stamps = [ascii((stamp(p.image), str(p.label.file), stamp(p.label.file), p.label.variant)) for p in pairs]

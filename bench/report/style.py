@@ -42,7 +42,7 @@ def figure(height: float, rows: int = 1, columns: int = 1, **shared: Any) -> tup
 
 def log_axis(axes: Axes, which: str, low: float, high: float) -> None:
     """A log scale with plain labels, since the usual ones are mathtext."""
-    steps = (1,) if high / low > 300 else (1, 3) if high / low > 30 else (1, 2, 5) if high / low > 5 else range(1, 10)
+    steps = (1,) if high / low > 100 else (1, 3) if high / low > 30 else (1, 2, 5) if high / low > 5 else range(1, 10)
     decades = range(int(np.floor(np.log10(low))), int(np.ceil(np.log10(high))) + 1)
     ticks = [tick for decade in decades for step in steps if low <= (tick := step * 10.0**decade) <= high]
     axes.set(**{f"{which}scale": "log", f"{which}lim": (low, high)})

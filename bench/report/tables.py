@@ -125,8 +125,9 @@ def search_notes(results: Results) -> list[str]:
     if (best := best_trial(trials)) is not None:
         fates = listed([f"{count} {status}" for status, count in trials.status.value_counts().items()])
         notes.append(
-            f"The search on {code(best.model)} ran {counted(len(trials), 'trial')} ({fates}). The best had learning rate "
-            f"{best.lr:.2g} and weight decay {best.weight_decay:.2g}, with validation Dice {best.val_dice:.3f}."
+            f"The search on {code(best.model)} ran {counted(len(trials), 'trial')} ({fates}). The best had "
+            f"learning rate {best.lr:.2g} and weight decay {best.weight_decay:.2g}, with validation Dice "
+            f"{best.val_dice:.3f}."
         )
         for name in ("lr", "weight_decay"):
             if side := _edge(best[name], *getattr(results.settings.search, name)):

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import time
 
 import numpy as np
 import pytest
@@ -154,6 +155,7 @@ def test_the_cache_keeps_aspect_ratio_and_notices_damage(tmp_path):
     cache = Cache.of(dataset, tmp_path / "cache")
     cache.build(dataset)
     assert cache.open()[1][0, 0].tolist() == [0] * 5 + [1] * 5 + [VOID] * 22 and cache.is_intact()
+    time.sleep(0.02)  # file times are coarser than this test is quick
     with (cache.folder / "images.bin").open("r+b") as file:
         file.write(b"oops")
     assert not cache.is_intact()
