@@ -51,7 +51,13 @@ def time_data(data: Path, folder: Path) -> Times:
 
 def time_study(data: Path, folder: Path) -> Times:
     budget = {"models": "unet_small", "trials": 0, "epochs": 1, "seeds": 1, "size": "32x32"}
-    words = ["--study", "unet", "--data", data, *(word for name, value in budget.items() for word in (f"--{name}", value))]
+    words = [
+        "--study",
+        "unet",
+        "--data",
+        data,
+        *(word for name, value in budget.items() for word in (f"--{name}", value)),
+    ]
     first = run(*SEGBENCH, *words, cwd=folder)
     again = partial(bench.run_study, "unet", data, out=folder, quiet=True, **budget)
     return {

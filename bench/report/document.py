@@ -66,7 +66,7 @@ def _content(results: Results) -> dict[str, Any]:
         "study": results.settings,
         "best": best,
         "verdict": verdict(results),
-        "caveats": tables.tuning_caveats(results),
+        "caveats": tables.caveats(results),
         "runs_left": max(0, planned - len(results.runs)),
         "main_table": tables.main_table(results, marks),
         "times": marks.legend,

@@ -143,8 +143,14 @@ def search_notes(results: Results) -> list[str]:
     return notes
 
 
-def tuning_caveats(results: Results) -> list[str]:
-    caveats = []
+def caveats(results: Results) -> list[str]:
+    """What limits the fairness of the comparison."""
+    caveats, most = [], results.settings.recipe.epochs
+    if rising := [code(model) for model, epoch in results.table.best_epoch.items() if epoch > 0.9 * most]:
+        who = "Every model" if len(rising) == len(results.table) > 1 else listed(rising)
+        caveats.append(
+            f"{who} peaked at the end of the budget of {counted(most, 'epoch')}; more may change the result."
+        )
     for tuning, meaning in TUNING.items():
         if models := [code(model) for model, entry in results.entries.items() if entry.tuning == tuning]:
             who = "Every model" if len(models) == len(results.entries) else listed(models)
