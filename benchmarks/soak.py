@@ -31,6 +31,7 @@ search = { trials = 8, epochs = 5, startup_trials = 2, warmup_epochs = 1, model_
 COMMAND = (*SEGBENCH, "--study", "soak.toml", "--device", "cpu")
 EPOCHS = "SELECT run, epoch, train_loss, val_loss, val_dice, val_miou, lr FROM bench_epochs"
 TRIALS = "SELECT study_name, number, state FROM trials JOIN studies USING (study_id)"
+MANIFEST = "reports/soak/.segbench.json"
 BENCHMARK_RUNS = 4
 START_UP_SECONDS = 2.5
 
@@ -53,19 +54,21 @@ def all_trained(folder: Path) -> bool:
     return len(query(folder, "SELECT 1 FROM bench_runs WHERE search IS NULL AND status = 'complete'")) == BENCHMARK_RUNS
 
 
-def live_and_die(folder: Path, rng: random.Random, slice_seconds: float) -> str | None:
-    """Start the command and kill it. Returns the phase that it was in, or None if it ended first."""
+def live_and_die(folder: Path, rng: random.Random, epochs_first: int, delay: float) -> str | None:
+    """Kill the command `delay` seconds after it works with that many epochs stored.
+
+    Returns the phase that it was in, or None if it ended first.
+    """
     born, scratch_before = time.time(), set(folder.glob("studies/runs/*/.partial-*"))
-    (folder / "reports/soak/.segbench.json").unlink(missing_ok=True)  # so that a finished study still has work
+    (folder / MANIFEST).unlink(missing_ok=True)  # so that a finished study still has its report to write
     quiet = subprocess.DEVNULL
     process = subprocess.Popen(COMMAND, cwd=folder, stdout=quiet, stderr=quiet, start_new_session=True)
     active = f"SELECT search FROM bench_runs WHERE status = 'running' AND updated > {born}"
-    if all_trained(folder) or rng.random() < 0.1:
-        time.sleep(rng.uniform(0.2, START_UP_SECONDS))
-    else:
-        while process.poll() is None and not query(folder, active) and not all_trained(folder):
-            time.sleep(0.01)
-        time.sleep(rng.uniform(0, 2 * slice_seconds))
+    while epochs_first and process.poll() is None and not all_trained(folder):
+        if query(folder, active) and len(query(folder, EPOCHS)) >= epochs_first:
+            break
+        time.sleep(0.02)
+    time.sleep(delay)
     if process.poll() is not None:
         assert process.returncode == 0, f"the command failed in {folder}"
         return None
@@ -88,10 +91,18 @@ def main() -> None:
         calm, stormy = Path(first), Path(second)
         for folder in (calm, stormy):
             (folder / "soak.toml").write_text(STUDY)
-        work = run(*COMMAND, cwd=calm).seconds - START_UP_SECONDS
+        run(*COMMAND, cwd=calm)
+        (calm / MANIFEST).unlink()
+        report_seconds = run(*COMMAND, cwd=calm).seconds
         expected, seen = outcome(calm), set[tuple]()
+        # A tenth of the kills come during start-up, a sixth in the last report, and the rest at random epochs.
+        early, late = options.kills // 10, options.kills // 6
+        moments = [(0, rng.uniform(0.2, START_UP_SECONDS)) for _ in range(early)]
+        epochs = sorted(rng.randint(1, len(expected[0])) for _ in range(options.kills - early - late))
+        moments += [(epoch, rng.uniform(0, 0.15)) for epoch in epochs]
         while phases.total() < options.kills:
-            if phase := live_and_die(stormy, rng, 1.3 * work / options.kills):
+            moment = moments.pop(0) if moments else (len(expected[0]), rng.uniform(0.4, 1) * report_seconds)
+            if phase := live_and_die(stormy, rng, *moment):
                 phases[phase] += 1
             now = set(query(stormy, EPOCHS))
             assert seen <= now, "a finished epoch was lost or changed"
