@@ -18,6 +18,7 @@ from bench.project import Project
 if TYPE_CHECKING:
     from pandas import DataFrame
 
+    from bench.export import Exported
     from bench.housekeeping import Leftover
     from bench.label_folder import Written
     from bench.pipeline import Pipeline
@@ -361,8 +362,8 @@ def score_masks(
     return score_folders(_resolved(predicted), _resolved(true), _data_spec(ignore, study, settings, "."))
 
 
-def export_model(checkpoint: PathLike, out: PathLike, *, trust_code: bool = False) -> float:
-    """Write ONNX. Returns its largest difference from PyTorch, as a share of the largest score."""
+def export_model(checkpoint: PathLike, out: PathLike, *, trust_code: bool = False) -> "Exported":
+    """Write ONNX, with preprocessing inside, and check it against PyTorch."""
     from bench import checkpoint as stored
     from bench.export import export_onnx
 

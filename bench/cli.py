@@ -1,5 +1,6 @@
 """Parse, call one function, and turn its outcome into an exit status."""
 
+import io
 import signal
 import sys
 from collections.abc import Sequence
@@ -13,6 +14,8 @@ FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 def main(words: Sequence[str] | None = None) -> int:
     # A pre-empted machine sends SIGTERM; and a shell starts background jobs with SIGINT ignored.
     handlers = {number: signal.signal(number, signal.default_int_handler) for number in (signal.SIGINT, signal.SIGTERM)}
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # names can hold what the terminal cannot show
     command = ""
     try:
         command, options = arguments.parse(sys.argv[1:] if words is None else words)

@@ -185,7 +185,7 @@ def score(json: bool, set: list[str], **options: Any) -> None:
 
 
 def export(out: str, **options: Any) -> None:
-    difference = api.export_model(out=out, **options)
-    print(
-        f"Wrote {out}. Under onnxruntime its scores differ from PyTorch's by at most {difference:.1e} of the largest."
-    )
+    exported = api.export_model(out=out, **options)
+    size = "any size" if not exported.fixed_size else "{}×{} only, as its layers need".format(*exported.fixed_size)
+    print(f"Wrote {out}, for images of {size}.")
+    print(f"Under onnxruntime its scores differ from PyTorch's by at most {exported.difference:.1e} of the largest.")

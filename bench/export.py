@@ -3,6 +3,8 @@
 import importlib.util
 import logging
 import warnings
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -27,15 +29,28 @@ class _FromPixels(nn.Module):
         return self.model(image.permute(0, 3, 1, 2).float())
 
 
-def export_onnx(model: Segmenter, card: ModelCard, file: Path) -> float:
-    """Returns the largest difference from PyTorch, as a share of the largest score."""
+@dataclass(frozen=True)
+class Exported:
+    difference: float  # the largest from PyTorch, as a share of the largest score
+    fixed_size: tuple[int, int] | None  # None if the file takes any size
+
+
+def export_onnx(model: Segmenter, card: ModelCard, file: Path) -> Exported:
     if not all(map(importlib.util.find_spec, ("onnx", "onnxruntime", "onnxscript"))):
         raise InputError("Export needs the `export` extra: pip install '.[export]' in segbench's folder.")
+    if not model.fixed:
+        # ONNX cannot express some layers for any size, such as PSPNet's adaptive pooling.
+        with suppress(RunError):
+            return Exported(_export(model, card, file, any_size=True), None)
+    return Exported(_export(model, card, file, any_size=False), card.size)
+
+
+def _export(model: Segmenter, card: ModelCard, file: Path, any_size: bool) -> float:
     wrapped = _FromPixels(model).eval()
     height, width = card.size
-    axes = {0: "batch"} if model.fixed else {0: "batch", 1: "height", 2: "width"}
+    axes = {0: "batch", 1: "height", 2: "width"} if any_size else {0: "batch"}
     # The example is larger than any stride, since the tracer fixes a size that it sees as 1.
-    example = _pixels(2, *(card.size if model.fixed else (max(height, 128) + 3, max(width, 128) + 37)))
+    example = _pixels(2, max(height, 128) + 3, max(width, 128) + 37) if any_size else _pixels(2, height, width)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -52,7 +67,7 @@ def export_onnx(model: Segmenter, card: ModelCard, file: Path) -> float:
         raise RunError(f"PyTorch cannot export {card.name} to ONNX: {reason}") from None
     assert program
     program.model.metadata_props["segbench"] = card.model_dump_json()
-    checks = [(1, height, width), (3, height, width) if model.fixed else (3, height + 41, width + 7)]
+    checks = [(1, height, width), (3, height + 41, width + 7) if any_size else (3, height, width)]
     with replacing(file) as scratch:
         program.save(scratch, external_data=False)
         return max(_compare(wrapped, scratch, checks))

@@ -145,7 +145,7 @@ class Pipeline:
             label=label,
             data_path=None if self.is_demo else session.project.stored_path(dataset.root),
             dataset=facts,
-            settings=session.study.spec.model_dump(mode="json"),
+            settings=session.study.spec.model_dump(mode="json") | {"models": self.models},
             command=self.command,
             search=search,
         )

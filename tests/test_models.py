@@ -71,7 +71,7 @@ def test_export_agrees_with_pytorch_at_another_size(name, tmp_path):
     onnxruntime = pytest.importorskip("onnxruntime")
     model = make(name).eval()
     save_model(tmp_path / "model.safetensors", card_for(MODELS[name]), model.state_dict())
-    export_model(tmp_path / "model.safetensors", tmp_path / "model.onnx")
+    assert export_model(tmp_path / "model.safetensors", tmp_path / "model.onnx").fixed_size is None
     assert sorted(file.name for file in tmp_path.iterdir()) == ["model.onnx", "model.safetensors"]
     pixels = np.random.default_rng(1).integers(256, size=(2, 50, 97, 3), dtype=np.uint8)
     (scores,) = onnxruntime.InferenceSession(tmp_path / "model.onnx").run(None, {"image": pixels})
@@ -79,6 +79,12 @@ def test_export_agrees_with_pytorch_at_another_size(name, tmp_path):
     assert np.isclose(scores, expected, atol=1e-3).mean() > 0.99
     for file in tmp_path.iterdir():
         file.unlink()
+
+
+def test_a_model_that_onnx_cannot_size_freely_is_exported_at_its_working_size(tmp_path):
+    pytest.importorskip("onnxruntime")
+    save_model(tmp_path / "model.safetensors", card_for(MODELS["pspnet"]), make("pspnet").state_dict())
+    assert export_model(tmp_path / "model.safetensors", tmp_path / "model.onnx").fixed_size == (32, 32)
 
 
 class Pooling(torch.nn.Module):

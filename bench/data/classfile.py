@@ -85,8 +85,10 @@ def stated_classes(classes: tuple[str, ...] | dict[str, tuple[str, ...]]) -> Cla
 
 def read_class_file(file: Path) -> ClassTable:
     lines = [(number, line) for number, line in enumerate(read_text(file).splitlines(), 1) if line.strip(' \t,;|"')]
-    lines = [(number, line) for number, line in lines if not re.match(r"\s*#(?![0-9a-fA-F]{6}\b)(?![,;\t])", line)]
-    entries = _read_table(file, lines) or _read_lines(file, lines)
+    # A # with neither a space after it nor a separator in its line is a comment too, unlike "#ff0000,ball".
+    lines = [(number, line) for number, line in lines if not re.match(r"\s*#(\s|[^,;\t]*$)", line)]
+    table = _read_table(file, lines)
+    entries = _read_lines(file, lines) if table is None else table
     if not entries:
         raise InputError(f"{file} lists no classes.")
     return _checked(file.name, entries)
@@ -102,15 +104,15 @@ def _columns(header: list[str]) -> dict[str, int]:
     return {role: column for role, column in found.items() if column is not None}
 
 
-def _read_table(file: Path, lines: list[tuple[int, str]]) -> list[ClassEntry]:
-    """Rows under a header that names the columns; empty if there is no such header."""
+def _read_table(file: Path, lines: list[tuple[int, str]]) -> list[ClassEntry] | None:
+    """Rows under a header that names the columns; None if there is no such header."""
     for position, (_, header) in enumerate(lines):
         for delimiter in ",;\t| ":
             columns = _columns(_cells(header, delimiter))
             if "name" in columns and ({"id", "colour"} & columns.keys() or {"r", "g", "b"} <= columns.keys()):
                 rows = [(number, line) for number, line in lines[position + 1 :] if line != header]
                 return [_row(file, number, _cells(line, delimiter), columns) for number, line in rows]
-    return []
+    return None
 
 
 def _row(file: Path, number: int, cells: list[str], columns: dict[str, int]) -> ClassEntry:

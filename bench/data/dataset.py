@@ -156,6 +156,11 @@ def _assemble(
     if made:
         notes.append(f"Made a seeded {' and '.join(made)} split, keeping similar images together.")
     warnings = _split_warnings(names, assigned, pixels, reader)
+    if groups.aligned:
+        warnings.append(
+            "Most images look alike, as from a fixed camera, so they were compared by how they differ from the "
+            "average. If several show the same object or moment, keep those together with data.group."
+        )
     if relabelled := [names[same[0]] for same in copies if len({facts[i].label_hash for i in same}) > 1]:
         warnings.append(f"Copies of one image have different masks: {some(relabelled, 4)}.")
     if problems and spec.skip_bad_files:

@@ -1,7 +1,7 @@
 """Group the images that must not be split apart: copies, near-copies and the user's own groups."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 
@@ -15,6 +15,7 @@ from bench.spec import DataSpec
 
 NEAR_COPY = 0.98
 SCENE_LEVELS = (0.8, 0.85, 0.9, 0.95)
+FEWEST_ALIGNED = 6
 NEIGHBOURS = 8
 BLOCK = 4096
 COARSE_SIDE = 4
@@ -41,6 +42,7 @@ class Groups:
     alike: list[int]  # copies and near-copies
     inseparable: list[int]  # also the user's groups: these may not span even the user's own splits
     scenes: list[int]  # also views of one scene: made splits and intervals keep these whole
+    aligned: bool  # most images look alike, and were compared by how they differ from the average one
 
 
 def find_groups(pairs: Sequence[Pair], facts: Sequence[Facts], spec: DataSpec) -> Groups:
@@ -54,22 +56,29 @@ def find_groups(pairs: Sequence[Pair], facts: Sequence[Facts], spec: DataSpec) -
     def joined(level: float, more: list[Link]) -> list[int]:
         return components(count, copies + more + [link for link, similarity in near.items() if similarity >= level])
 
+    # With a fixed camera or a scanner, distinct images look like copies until what they all share is taken away.
+    distinct = len({fact.image_hash for fact in facts})
+    largest = max(Counter(dict(zip((fact.image_hash for fact in facts), joined(strict, []))).values()).values())
+    aligned = not spec.similarity and distinct >= FEWEST_ALIGNED and largest > distinct / 2
+    if aligned:
+        near = near_links(facts, min(levels), less_average=True)
     inseparable = joined(strict, stated)
     # Chains of similar frames can swallow a whole video, so take the loosest level that leaves room to split.
     room = max(min(spec.val_share, spec.test_share) * count, np.bincount(inseparable).max())
     loose = (joined(level, stated) for level in levels)
-    return Groups(
-        joined(strict, []), inseparable, next((g for g in loose if np.bincount(g).max() <= room), inseparable)
-    )
+    scenes = next((groups for groups in loose if np.bincount(groups).max() <= room), inseparable)
+    return Groups(joined(strict, []), inseparable, scenes, aligned)
 
 
-def near_links(facts: Sequence[Facts], least: float) -> dict[Link, float]:
+def near_links(facts: Sequence[Facts], least: float, less_average: bool = False) -> dict[Link, float]:
     """Pairs of different images whose thumbnails correlate by `least` or more, with that correlation."""
     if least >= 1:
         return {}
     distinct = np.array(list({fact.image_hash: index for index, fact in enumerate(facts)}.values()))
     small = np.frombuffer(b"".join(facts[i].thumbnail for i in distinct), np.uint8).reshape(len(distinct), -1)
     unit = small.astype(np.float32)
+    if less_average:
+        unit -= np.median(unit, axis=0)
     unit -= unit.mean(1, keepdims=True)
     contrast = np.linalg.norm(unit, axis=1)
     unit /= np.maximum(contrast, 1e-6)[:, None]

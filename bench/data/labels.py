@@ -118,8 +118,11 @@ def interpret(
             raise InputError(f"{setting}: the masks have no label '{label}'. They hold: {some(known, 40)}.")
         return found
 
-    void |= {code for label in spec.ignore for code in find(label, "ignore")}
-    title |= {code: name for name, parts in spec.merge.items() for part in parts for code in find(part, "data.merge")}
+    merged = {code: name for name, parts in spec.merge.items() for part in parts for code in find(part, "data.merge")}
+    void = (void - merged.keys()) | {code for label in spec.ignore for code in find(label, "ignore")}
+    title |= merged
+    if present == [0, 1, 255] and 255 in void - asked and spec.void_255 is None and not layout_void:
+        _refuse_two_binary_spellings(tally, facts)
     first_code: dict[str, int] = {}
     for code in codes:
         # Of a class's several codes, predictions use the first that the masks hold.
@@ -257,6 +260,14 @@ def _refuse_title(table: ClassTable) -> None:
         raise InputError(
             f"{table.source} has one more line than the masks have labels. If '{first}' is a title, remove it. If "
             f"'{last}' is a class that never occurs, remove that, or write each line as 'id name'."
+        )
+
+
+def _refuse_two_binary_spellings(tally: Tally, facts: Sequence[Facts]) -> None:
+    if tally.kind == "grey" and not any({1, 255} <= set(codes_of(fact, "grey").tolist()) for fact in facts):
+        raise InputError(
+            f"Some masks hold 0 and 1, as for {tally.example[1]}, and others 0 and 255, as for {tally.example[255]}. "
+            "If both mark the foreground, pass --set 'data.merge.foreground=[1,255]'. If 255 is void, --ignore 255."
         )
 
 

@@ -38,14 +38,14 @@ def deal(
     parts = {}
     for left, u in zip(range(len(order), 0, -1), order):
         rarest, size = rarity[u].argmin(), len(units[u])
-        empty = np.flatnonzero(sizes == 0)
-        roomy = np.flatnonzero(sizes + size / 2 <= target)
-        allowed = empty if len(empty) >= left else roomy if len(roomy) else [int((target - sizes).argmax())]
+        empty: list[int] = np.flatnonzero(sizes == 0).tolist()
+        roomy: list[int] = np.flatnonzero(sizes + size / 2 <= target).tolist()
+        allowed = empty if len(empty) >= left else roomy or [int((target - sizes).argmax())]
         # The part with the least of this class for its share goes first; ties go to the first part, training.
         part = min(allowed, key=lambda p: (class_counts[p, rarest] / shares[p], sizes[p] / shares[p], p))
         sizes[part] += size
         class_counts[part] += holds[u]
-        parts |= dict.fromkeys(units[u], int(part))
+        parts |= dict.fromkeys(units[u], part)
     return parts
 
 

@@ -43,8 +43,8 @@ def render(results: Results) -> dict[str, bytes]:
         "history.csv": text.csv(results.history),
         "trials.csv": text.csv(results.trials),
         "class_iou.csv": text.csv(results.class_iou.reset_index()),
-        "report.html": page.encode(),
-        "README.md": markdown.encode(),
+        "report.html": page.encode(errors="replace"),
+        "README.md": markdown.encode(errors="replace"),
     }
 
 

@@ -22,7 +22,11 @@ def _heatmap(panel: Axes, values: NDArray, rows: list[str], columns: list[str], 
     panel.imshow(values, cmap="Blues", vmin=0, vmax=1, aspect="auto")
     panel.set_yticks(range(len(rows)), [shortened(row) for row in rows])
     panel.set_xticks(
-        range(len(columns)), [shortened(c) for c in columns], rotation=30, ha="right", rotation_mode="anchor"
+        range(len(columns)),
+        [shortened(c) for c in columns],
+        rotation=30 if len(columns) <= 16 else 60,
+        ha="right",
+        rotation_mode="anchor",
     )
     panel.tick_params(length=0)
     panel.spines[:].set_visible(False)
@@ -111,7 +115,7 @@ def predictions(results: Results) -> Figure | None:
     for image in first["examples"]:
         row = [(first[f"image{image}"], "Image", "white")]
         for model, pictures in by_model.items():
-            title = model if len(model) < 16 else "_\n".join(model.rsplit("_", 1))
+            title = model if len(model) < 16 or len(by_model) > 6 else "_\n".join(model.rsplit("_", 1))
             row.append((palette[pictures[f"labels{image}"][0]], title, colour(results, model)))
             labels.append(pictures[f"labels{image}"])
         cells.append([*row, (palette[first[f"labels{image}"][1]], "Truth", "white")])

@@ -44,6 +44,8 @@ def test_files_as_people_save_them(tmp_path, text, habit):
         (b"id,name\n1,sky\n1,sea\n", "both 'sky' and 'sea'"),
         (b"0 sky\nsea\n", "line 2: 'sea' has no id"),
         ("café".encode("cp1252"), "not UTF-8"),
+        (b"id,name\n#REF!,sky\n1,sea\n", "line 2: '#REF!'"),
+        (b"id,name\n", "lists no classes"),
         (b"\n", "lists no classes"),
     ],
 )

@@ -117,11 +117,21 @@ def test_frames_of_one_scene_share_a_split(tmp_path):
     write_pairs(tmp_path, [stripes([0, 1], (96, 128))] * 30)
     for n in range(30):
         frame = np.array(scene(n // 3))
-        frame[30:50, 20 + 30 * (n % 3) : 32 + 30 * (n % 3)] = 255  # a player who moves
+        frame[30:50, 20 + 30 * (n % 3) : 32 + 30 * (n % 3)] = 210  # a player who moves
         save(tmp_path / f"images/{n}.png", frame)
     split = splits_of(dataset := read(tmp_path))
     assert not dataset.near_duplicates
     assert all(len({split[f"images/{n + k}.png"] for k in range(3)}) == 1 for n in range(0, 30, 3))
+
+
+def test_images_from_a_fixed_camera_are_not_all_copies(tmp_path):
+    write_pairs(tmp_path, [stripes([0, 1], (96, 128))] * 13)
+    for n in range(13):
+        part = np.array(scene(0))
+        part[40:43, 8 + 9 * (n % 12) : 16 + 9 * (n % 12)] = 0  # a flaw, which the first and the last image share
+        save(tmp_path / f"images/{n}.png", part // 2 + photo(n, (96, 128)) // 128)
+    dataset = read(tmp_path)
+    assert dataset.near_duplicates == [["images/0.png", "images/12.png"]] and "fixed camera" in dataset.warnings[0]
 
 
 def test_an_image_that_the_users_splits_share_leaves_training(tmp_path):

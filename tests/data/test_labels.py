@@ -128,6 +128,14 @@ def test_a_plain_list_names_ids_in_order_only_if_they_are_evenly_spaced(tmp_path
         read(tmp_path / "gap")
 
 
+def test_binary_masks_in_two_spellings_are_ambiguous(tmp_path):
+    write_pairs(tmp_path, [stripes([0, 255]), stripes([0, 1])] * 3)
+    with pytest.raises(InputError, match="others 0 and 255"):
+        read(tmp_path)
+    assert classes_and_row(tmp_path, merge={"foreground": [1, 255]}) == (["0", "foreground"], [0, 1])
+    assert classes_and_row(tmp_path, ignore=[255]) == (["0", "1"], [0, VOID])
+
+
 def test_photographs_as_masks_are_refused(tmp_path):
     write_pairs(tmp_path, [np.random.default_rng(0).integers(256, size=(64, 64, 3), dtype=np.uint8)] * 3)
     with pytest.raises(InputError, match="limit of 1,024 classes"):

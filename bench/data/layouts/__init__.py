@@ -32,6 +32,8 @@ def find_pairs(root: Path, spec: DataSpec) -> Found:
         if found and (found.pairs or found.problems):
             found.class_files = found.class_files or listing.class_files()
             return found
+    if not listing.images:
+        raise InputError(f"{root} holds no images. They may be JPEG, PNG, TIFF, BMP, WebP or GIF files, not archives.")
     raise InputError(
         f"Found {counted(len(listing.images), 'image file')} in {root}, but no labels that pair with "
         f"{'them in the layout ' + chosen if chosen else 'any'}. Put them in images/ and masks/ under the same names, "
