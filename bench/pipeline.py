@@ -57,7 +57,7 @@ class Pipeline:
             if benchmark.queue:
                 say(
                     f"Training {counted(len(benchmark.queue), 'run')} "
-                    f"of up to {session.study.spec.recipe.epochs} epochs."
+                    f"of up to {counted(session.study.spec.recipe.epochs, 'epoch')}."
                 )
             session.drain("Benchmark", "runs", [benchmark])
             return self._publish()

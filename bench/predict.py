@@ -121,12 +121,26 @@ def _enlarged_labels(bands: Iterable[Tensor], image: Loaded) -> NDArray:
         for start in range(written, ready, step):
             part = slice(start, min(ready, start + step))
             low, high = above[part.start], below[part.stop - 1] + 1
-            wide = F.interpolate(band[:, low - first : high - first], size=width, mode="linear")
+            scores, classes = band[:, low - first : high - first], np.arange(len(band))
+            if height >= 2 * rows and min(scores.shape[1:]) > 1:
+                contenders = _contenders(scores)
+                scores, classes = scores[contenders], classes[contenders.cpu().numpy()]
+            wide = F.interpolate(scores, size=width, mode="linear")
             share = torch.from_numpy((source - above)[part, None]).to(wide)
             upper, lower = (torch.from_numpy(index[part] - low).to(wide.device) for index in (above, below))
-            labels[part] = _best_class(wide.index_select(1, upper).lerp_(wide.index_select(1, lower), share))
+            labels[part] = classes[_best_class(wide.index_select(1, upper).lerp_(wide.index_select(1, lower), share))]
         written, previous = ready, band[:, -1:].clone()
     return labels
+
+
+def _contenders(scores: Tensor) -> Tensor:
+    """Which classes can be the best anywhere between these scores. Of many classes, few are worth enlarging.
+
+    A class cannot, if in every 2×2 cell its highest corner is below some other class's lowest.
+    """
+    high, low = torch.maximum(scores[:, 1:], scores[:, :-1]), torch.minimum(scores[:, 1:], scores[:, :-1])
+    high, low = torch.maximum(high[..., 1:], high[..., :-1]), torch.minimum(low[..., 1:], low[..., :-1])
+    return ~(high.sub_(low.amax(0)).amax((1, 2)) < 0)
 
 
 def _best_class(scores: Tensor) -> NDArray:

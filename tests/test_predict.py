@@ -35,6 +35,16 @@ def test_fitted_scores_are_enlarged_bilinearly(shape, small, monkeypatch):
     assert (brightest_channel().predict(photo(0, shape)) == plainly(photo(0, shape), small)).mean() > 0.995
 
 
+@given(st.integers(0, 10**6))
+def test_leaving_out_hopeless_classes_changes_no_pixel(seed):
+    torch.manual_seed(seed)
+    scores = torch.randn(40, 5, 6) + 4 * torch.randn(40, 1, 1)
+    expected = F.interpolate(scores[None], (23, 31), mode="bilinear")[0].argmax(0)
+    np.testing.assert_array_equal(
+        predict._enlarged_labels([scores], predict.Loaded(photo(0, (5, 6)), (23, 31))), expected
+    )
+
+
 @given(st.integers(2, 90), st.integers(2, 90), st.sampled_from([1, 0.5]))
 def test_tiles_add_up_to_the_whole_image(height, width, scale):
     pixels = photo(height, (2 * height, 2 * width))

@@ -35,7 +35,7 @@ def deal(
     order = sorted(range(len(units)), key=lambda u: (rarity[u].min(), -len(units[u]), lots[u]))
     target = np.array(shares) * len(members)
     sizes, class_counts = np.zeros(len(shares)), np.zeros((len(shares), has.shape[1]))
-    parts = {}
+    parts: dict[int, int] = {}
     for left, u in zip(range(len(order), 0, -1), order):
         rarest, size = rarity[u].argmin(), len(units[u])
         empty: list[int] = np.flatnonzero(sizes == 0).tolist()
