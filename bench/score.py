@@ -12,12 +12,13 @@ from numpy.typing import NDArray
 from bench import metrics
 from bench.data.dataset import BadFiles, class_table, stated_colours
 from bench.data.images import Shape, in_threads
-from bench.data.labels import LabelReader, codes_of, dataset_kind, interpret
+from bench.data.labels import LabelReader, interpret
 from bench.data.layouts import find_pairs
 from bench.data.layouts.base import Found, Listing, Pair, without_suffix
 from bench.data.layouts.folders import bare_stem
 from bench.data.masks import MaskFile, pack, unpack
 from bench.data.survey import Facts, survey
+from bench.data.tally import codes_of, dataset_kind
 from bench.errors import InputError, some
 from bench.spec import DataSpec, LabelClass, digest
 

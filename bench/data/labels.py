@@ -1,9 +1,8 @@
 """Decide, over a whole dataset, which mask values are classes, which are void, and what they are called."""
 
 import colorsys
-from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,15 +10,15 @@ from numpy.typing import NDArray
 from bench.data import lossy
 from bench.data.classfile import ClassEntry, ClassTable, parse_colour
 from bench.data.images import Shape
-from bench.data.masks import GREY_TO_COLOUR, TRANSPARENT, Kind, LabelSource, as_codes, pack, runs, unpack
+from bench.data.masks import TRANSPARENT, LabelSource, as_codes, pack, runs, unpack
+from bench.data.naming import match_classes
 from bench.data.survey import Facts
+from bench.data.tally import Tally, codes_of, count_values, evenly_spaced, is_binary, stray_values
 from bench.errors import InputError, counted, some
 from bench.spec import MAX_CLASSES, VOID, Colour, DataSpec, Encoding, LabelClass
 
 VOID_NAMES = ("void", "ignore", "__ignore__")
 VOC_VOID_COLOUR = 0xE0E0C0
-STRAY_PIXELS_PER_MASK = 16
-STRAY_SHARE = 1e-3
 
 
 @dataclass(frozen=True)
@@ -53,33 +52,6 @@ class LabelReader:
         return counts
 
 
-@dataclass
-class Tally:
-    """What the masks hold, by code."""
-
-    kind: Kind
-    pixels: Counter[int] = field(default_factory=Counter)
-    most_in_one: Counter[int] = field(default_factory=Counter)
-    masks: Counter[int] = field(default_factory=Counter)
-    solid: set[int] = field(default_factory=set)
-    palette: dict[int, int] = field(default_factory=dict)
-    example: dict[int, str] = field(default_factory=dict)
-
-    def spell(self, code: int) -> str:
-        if code == TRANSPARENT:
-            return "transparent"
-        return "{},{},{}".format(*unpack(code)) if self.kind == "colour" else str(code)
-
-    def colour(self, code: int) -> int | None:
-        if self.kind == "grey":
-            return code * GREY_TO_COLOUR if code < 256 else None
-        return code if self.kind == "colour" else self.palette.get(code)
-
-
-def codes_of(fact: Facts, kind: Kind) -> NDArray:
-    return as_codes(np.array(fact.values), None if fact.colours is None else np.array(fact.colours), fact.kind, kind)
-
-
 def interpret(
     facts: Sequence[Facts],
     names: Sequence[str],
@@ -90,24 +62,24 @@ def interpret(
     fewest_classes: int = 2,
 ) -> tuple[LabelReader, list[str]]:
     """The reader, and sentences that say how it reads."""
-    tally = _tally(facts, names)
+    tally = count_values(facts, names)
     # A see-through background is the usual black one, unless black is also painted.
     alias = {TRANSPARENT: 0} if TRANSPARENT in tally.pixels and 0 not in tally.pixels else {}
     if alias:
         tally.pixels[0], tally.example[0] = tally.pixels.pop(TRANSPARENT), tally.example[TRANSPARENT]
         tally.solid.add(0)
-    stray = _stray(tally, len(facts))
+    stray = stray_values(tally, len(facts))
     present = sorted(set(tally.pixels) - stray)
     void = set(layout_void) | _conventional_void(tally, present, spec, table)
     asked = {code for label in spec.ignore for code in _by_value(label, tally)}
-    named = _match(table, tally, [code for code in present if code not in void | asked]) if table else {}
+    named = match_classes(table, tally, [code for code in present if code not in void | asked]) if table else {}
     stray -= named.keys()
     if spec.void_255 is None:
         void -= named.keys() - set(layout_void)
     void |= {code for code, entry in named.items() if entry.name.lower() in VOID_NAMES}
     codes = sorted((tally.pixels.keys() | named.keys()) - stray)  # a listed class counts even if it never occurs
     title = {code: named[code].name if code in named else tally.spell(code) for code in codes}
-    if not table and _is_binary(tally, present) and not void & set(present):
+    if not table and is_binary(tally, present) and not void & set(present):
         title |= dict(zip(present, ("background", "foreground")))
 
     def find(label: str, setting: str) -> list[int]:
@@ -142,60 +114,6 @@ def interpret(
     return reader, _describe(tally, present, void, stray, table, bool(anchors))
 
 
-def dataset_kind(facts: Sequence[Facts]) -> Kind:
-    drawn = {pair for fact in facts if fact.colours for pair in zip(fact.values, fact.colours)}
-    colours = {colour for _, colour in drawn}
-    painted = {value for fact in facts if fact.kind == "colour" for value in fact.values}
-    shows_colour = any(colour % GREY_TO_COLOUR for colour in (colours | painted) - {TRANSPARENT})
-    indices = {index for index, _ in drawn}
-    # Indices are labels only where every file draws an index alike, and no colour is split over files' indices.
-    blank_palette = any(fact.colours and len(set(fact.colours)) < len(fact.colours) for fact in facts)
-    agree = len(indices) == len(drawn) and (len(colours) == len(drawn) or blank_palette)
-    if drawn and not painted and agree and (shows_colour or blank_palette):
-        return "palette"
-    greys = {value for fact in facts if fact.kind == "grey" for value in fact.values}
-    black_and_clear = TRANSPARENT in painted and 0 in painted | greys
-    return "colour" if shows_colour or black_and_clear else "grey"
-
-
-def _tally(facts: Sequence[Facts], names: Sequence[str]) -> Tally:
-    tally = Tally(dataset_kind(facts))
-    for fact, name in zip(facts, names):
-        solid = set(fact.solid)
-        for value, code, count in zip(fact.values, codes_of(fact, tally.kind).tolist(), fact.counts):
-            tally.pixels[code] += count
-            tally.masks[code] += 1
-            tally.most_in_one[code] = max(tally.most_in_one[code], count)
-            tally.example.setdefault(code, name)
-            if value in solid:
-                tally.solid.add(code)
-        tally.palette.update(zip(fact.values, fact.colours or ()))
-    return tally
-
-
-def _stray(tally: Tally, masks: int) -> set[int]:
-    """Labels that are only ever a few scattered pixels. A small object fills a 2×2 block or keeps recurring."""
-    total = tally.pixels.total()
-    thin = {code for code, pixels in tally.pixels.items() if code not in tally.solid and pixels < STRAY_SHARE * total}
-    if len(thin) > max(12, 2 * len(tally.solid)):
-        raise InputError(
-            f"The masks hold {len(thin)} values that occur only as thin fringes, as in {tally.example[min(thin)]}: "
-            "they were probably resized with smoothing. Resize them with nearest-neighbour sampling, or set "
-            "data.lossy_masks = true to give each pixel the nearest real label."
-        )
-    few = {code for code in thin if tally.most_in_one[code] <= STRAY_PIXELS_PER_MASK}
-    return {code for code in few if tally.masks[code] <= max(3, masks // 4)}
-
-
-def _is_binary(tally: Tally, present: list[int]) -> bool:
-    return tally.kind == "grey" and present in ([0, 1], [0, 255])
-
-
-def _evenly_spaced(values: list[int]) -> bool:
-    steps = np.diff(values)
-    return len(steps) > 0 and np.ptp(steps) <= (steps.min() > 4)  # wide steps may have been rounded
-
-
 def _conventional_void(tally: Tally, present: list[int], spec: DataSpec, table: ClassTable | None) -> set[int]:
     if tally.kind == "colour":
         from_voc = all(level % 64 == 0 for code in present if code != VOC_VOID_COLOUR for level in unpack(code))
@@ -205,7 +123,7 @@ def _conventional_void(tally: Tally, present: list[int], spec: DataSpec, table: 
     if max(present) > 255:
         return {65535} if len(present) > 2 else set()
     # Levels spread evenly up to 255, as 0/255 or 0/128/255 are, were chosen to be seen: white is a class.
-    spread = _evenly_spaced(present) and (present[0], present[-1]) == (0, 255)
+    spread = evenly_spaced(present) and (present[0], present[-1]) == (0, 255)
     if spread and table and len(table.entries) > len(present) and 255 not in [entry.id for entry in table.entries]:
         return {255}
     return set() if spread else {255}
@@ -219,48 +137,6 @@ def _by_value(label: str, tally: Tally) -> list[int]:
         for code in tally.pixels
         if tally.spell(code) == label.strip() or (wanted is not None and tally.colour(code) == wanted)
     ]
-
-
-def _match(table: ClassTable, tally: Tally, needed: list[int]) -> dict[int, ClassEntry]:
-    """Tie the table's entries to the masks' codes, by the first reading that explains every needed code."""
-    entries = table.entries
-    by_id = {entry.id: entry for entry in entries if entry.id is not None}
-    by_colour = {int(pack(np.array(entry.colour))): entry for entry in entries if entry.colour}
-    coloured = {code: by_colour[colour] for code in tally.pixels if (colour := tally.colour(code)) in by_colour}
-    readings = [by_colour if tally.kind == "colour" else coloured] if by_colour else []
-    if tally.kind != "colour":
-        numbered = by_id or dict(enumerate(entries))
-        if by_id or not by_colour or tally.kind == "grey":
-            readings.insert(0 if by_id else len(readings), numbered)
-        in_order = _is_binary(tally, needed) if by_id else _evenly_spaced(needed)
-        if in_order and len(needed) == len(entries) and not by_colour:
-            readings.append(dict(zip(needed, [numbered[value] for value in sorted(numbered)])))
-        last = len(entries) - 1
-        if not by_id and not by_colour and needed == list(range(last)) and last not in tally.pixels:
-            _refuse_title(table)
-    for reading in readings:
-        if all(code in reading for code in needed):
-            return reading
-    best = max(readings, key=lambda reading: sum(code in reading for code in needed), default={})
-    unlisted = [f"{tally.spell(code)} (in {tally.example[code]})" for code in needed if code not in best]
-    listed = [
-        f"{entry.name} = {entry.colour or (index if entry.id is None else entry.id)}"
-        for index, entry in enumerate(entries)
-    ]
-    raise InputError(
-        f"{table.source} contradicts the masks. They hold {some(unlisted, 6)}, which it does not list. It lists "
-        f"{some(listed, 12)}. Add the missing labels to it, or leave them out with --ignore."
-    )
-
-
-def _refuse_title(table: ClassTable) -> None:
-    """A plain list one longer than the masks need has an unused last class, or a title that shifts every name."""
-    if table.source != "data.classes":
-        first, last = table.entries[0].name, table.entries[-1].name
-        raise InputError(
-            f"{table.source} has one more line than the masks have labels. If '{first}' is a title, remove it. If "
-            f"'{last}' is a class that never occurs, remove that, or write each line as 'id name'."
-        )
 
 
 def _refuse_two_binary_spellings(tally: Tally, facts: Sequence[Facts]) -> None:
@@ -296,7 +172,7 @@ def _describe(
     notes = [f"Masks are read as {kind}" + (f", named by {table.source}." if table else ".")]
     if blurred:
         notes.append("Masks are lossy, so each pixel takes the nearest label.")
-    if _is_binary(tally, present) and not void & set(present):
+    if is_binary(tally, present) and not void & set(present):
         notes.append(f"They hold only 0 and {present[1]}: two classes, with nothing ignored.")
     elif 255 in present and 255 not in void and tally.kind != "colour":
         notes.append("255 is a class here; pass --ignore 255 if it marks void.")
