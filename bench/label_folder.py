@@ -5,15 +5,17 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from numpy.typing import NDArray
-from PIL import Image
+from PIL import Image, PngImagePlugin
 
-from bench.data.images import in_threads, read_fitted
+from bench.data.images import DECODE_ERRORS, in_threads, open_image, read_fitted
 from bench.data.layouts.base import Listing, fold
 from bench.data.masks import overlay, to_image
 from bench.data.survey import Advance
 from bench.errors import InputError
 from bench.predict import Predictor
 from bench.score import OVERLAY_SUFFIX
+
+SOFTWARE = "segbench"
 
 
 @dataclass
@@ -23,7 +25,7 @@ class Written:
 
 
 def plan_outputs(source: Path, out: Path) -> dict[Path, Path]:
-    """Each image's mask file. Raises before anything is written if an input would be overwritten."""
+    """Each image's mask file. Raises before anything is written if that would replace anything but a prediction."""
     if source.is_file():
         root, images = source.parent, [source]
     else:
@@ -47,6 +49,8 @@ def plan_outputs(source: Path, out: Path) -> dict[Path, Path]:
     for target in targets.values():
         if {_identity(target), _identity(_overlay_file(target))} & inputs:
             raise InputError(f"Writing {target} would overwrite an input. Name another folder with --out.")
+        if target.exists() and target.stat().st_size and not _is_prediction(target):
+            raise InputError(f"{target} exists and is no prediction of segbench's. Name another folder with --out.")
     return targets
 
 
@@ -55,19 +59,29 @@ def _identity(file: Path) -> tuple[int, int] | None:
     return (file.stat().st_dev, file.stat().st_ino) if file.exists() else None
 
 
+def _is_prediction(file: Path) -> bool:
+    """Anything else may be a mask that someone drew."""
+    try:
+        with open_image(file) as image:
+            return image.info.get("Software") == SOFTWARE
+    except DECODE_ERRORS:
+        return False
+
+
 def _overlay_file(mask: Path) -> Path:
     return mask.with_name(mask.stem + OVERLAY_SUFFIX)
 
 
 def write_masks(predictor: Predictor, targets: dict[Path, Path], overlays: bool, advance: Advance) -> Written:
-    card = predictor.card
+    card, signature = predictor.card, PngImagePlugin.PngInfo()
+    signature.add_text("Software", SOFTWARE)
 
     def write(item: tuple[Path, NDArray | InputError]) -> Path | InputError:
         image, labels = item
         if isinstance(labels, InputError):
             return labels
         targets[image].parent.mkdir(parents=True, exist_ok=True)
-        to_image(labels, card.encoding).save(targets[image], compress_level=1)
+        to_image(labels, card.encoding).save(targets[image], compress_level=1, pnginfo=signature)
         if overlays:
             blended = overlay(read_fitted(image, 1.0, card.white)[0], labels, card.encoding)
             Image.fromarray(blended).save(_overlay_file(targets[image]), quality=90)

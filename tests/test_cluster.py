@@ -70,8 +70,9 @@ def test_a_study_outlives_a_node(postgres, cluster, toy):
     toy.add_model("slow", "pause = 0.15")
     words = ("--trials", 8, "--shared-params", "--set", "search.model=slow", "--set", "checkpoint_seconds=0")
     process = toy.start(*words, "--ray", ray.address, "--storage", postgres)
-    busy = "SELECT 1 FROM bench_runs WHERE status = 'running' AND progress BETWEEN 1 AND 2"
-    wait_for(lambda: process.poll() is not None or len(sql(busy)) == 2)
+    both_busy = "SELECT 1 FROM bench_runs WHERE status = 'running' HAVING count(*) = 2 AND max(progress) IN (1, 2)"
+    wait_for(lambda: process.poll() is not None or sql(both_busy))
+    assert process.poll() is None, process.stderr.read()
     ray.remove_node(second_node, allow_graceful=False)
     output = "".join(process.communicate(timeout=200))
     assert process.returncode == 0, output

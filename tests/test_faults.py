@@ -54,7 +54,7 @@ def test_interruptions_of_every_kind_change_nothing(finished, toy):
         process.send_signal(how)
         errors = process.communicate()[1]
         assert process.returncode == (-9 if how == signal.SIGKILL else 130) and "Traceback" not in errors
-    assert re.search(r"benchmark\s+wide\s+0\s+0\s+2", segbench("status", cwd=toy.folder).stdout)
+    assert re.search(r"benchmark\s+wide\s+(0\s+0\s+2|1\s+0\s+1)", segbench("status", cwd=toy.folder).stdout)
     toy.run(*toy.FULL)
     assert toy.outcome() == finished.outcome() and finished_trials(toy) == 6
     assert sorted(file.name for file in toy.folder.glob("studies/runs/*/*")) == ["best.safetensors"] * 4

@@ -77,10 +77,11 @@ def test_a_folder_keeps_its_shape_and_an_unreadable_image_is_named(tmp_path):
     assert len(written.unreadable) == 1 and "broken.png" in written.unreadable[0]
 
 
-def test_inputs_are_never_overwritten(tmp_path):
+def test_inputs_and_true_masks_are_never_overwritten(tmp_path):
     save(tmp_path / "in/a.png", photo(0))
+    save(tmp_path / "drawn/a.png", stripes([0, 1]))
     (tmp_path / "link").symlink_to(tmp_path / "in")
-    for source, out in (("in", "in"), ("in/a.png", "in"), ("in", "link")):
+    for source, out in (("in", "in"), ("in/a.png", "in"), ("in", "link"), ("in", "drawn")):
         with pytest.raises(bench.InputError, match="--out"):
             bench.predict_files(brightest_channel(), tmp_path / source, tmp_path / out)
     np.testing.assert_array_equal(Image.open(tmp_path / "in/a.png"), photo(0))
