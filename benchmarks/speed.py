@@ -82,7 +82,7 @@ class Sides:
 
     def segbench(self, models: str, *words: object) -> tuple[float, Any]:
         out = Path(tempfile.mkdtemp(dir=self.scratch))
-        settings: dict[str, Any] = {"data.classes": list("abcdefghijk"), "data.ignore": [CLASSES], "data.similarity": 1}
+        settings: dict[str, Any] = {"data.classes": [*"abcdefghijk", "void"], "data.similarity": 1}
         if self.options.no_weights:
             for name in MODELS:
                 settings[f"model.{name}"] = BUILT_IN[name][0].model_dump(exclude_defaults=True) | {"pretrained": False}
