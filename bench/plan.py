@@ -9,11 +9,11 @@ from pathlib import Path
 from bench import compare, tune
 from bench.errors import InputError
 from bench.files import readable_size
+from bench.project import COPIES_OF_WEIGHTS
 from bench.session import Session
 from bench.spec import Recipe
 
 FORWARD_SHARE_OF_STEP = 0.3
-RESUME_COPIES = 5
 RESERVE_BYTES = 50_000_000  # the database and the report
 
 
@@ -58,7 +58,7 @@ def check_models(session: Session, work: list[Work]) -> dict[str, int]:
 def disk_needed(session: Session, work: list[Work], sizes: dict[str, int]) -> int:
     checkpoints = sum(item.runs * sizes[item.model] for item in work if item.stage == "benchmark")
     # While a resume state is replaced, the old and the new exist together.
-    resume_states = 2 * RESUME_COPIES * sum(sorted(sizes.values(), reverse=True)[: session.workers.slots])
+    resume_states = 2 * COPIES_OF_WEIGHTS * sum(sorted(sizes.values(), reverse=True)[: session.workers.slots])
     cache = 0 if session.cache.folder.exists() else session.cache.bytes
     return checkpoints + resume_states + cache + RESERVE_BYTES
 

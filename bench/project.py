@@ -7,6 +7,9 @@ from pathlib import Path
 
 from bench.files import PARTIAL
 
+# In a resume state: the weights, their average, the best so far, and AdamW's two moments.
+COPIES_OF_WEIGHTS = 5
+
 
 @dataclass(frozen=True)
 class Project:

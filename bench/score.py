@@ -16,7 +16,7 @@ from bench.data.labels import LabelReader, interpret
 from bench.data.layouts import find_pairs
 from bench.data.layouts.base import Found, Listing, Pair, without_suffix
 from bench.data.layouts.folders import bare_stem
-from bench.data.masks import MaskFile, pack, unpack
+from bench.data.masks import MaskFile, pack, spell, unpack
 from bench.data.survey import Facts, survey
 from bench.data.tally import codes_of, dataset_kind
 from bench.errors import InputError, some
@@ -104,8 +104,7 @@ def _translator(facts: list[Facts], truth: LabelReader, add_classes: bool, folde
         )
     for code in foreign if add_classes else ():
         index_of[code] = len(classes)
-        name = "{},{},{}".format(*unpack(code)) if kind == "colour" else str(code)
-        classes.append(LabelClass(name=name, code=code, colour=(0, 0, 0)))
+        classes.append(LabelClass(name=spell(code, kind), code=code, colour=(0, 0, 0)))
     return LabelReader(truth.encoding.model_copy(update={"kind": kind, "classes": tuple(classes)}), index_of)
 
 

@@ -1,7 +1,7 @@
 """Group the images that must not be split apart: copies, near-copies and the user's own groups."""
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 
@@ -49,25 +49,28 @@ def find_groups(pairs: Sequence[Pair], facts: Sequence[Facts], spec: DataSpec) -
     count, strict = len(pairs), spec.similarity or NEAR_COPY
     levels = () if spec.similarity else SCENE_LEVELS
     near = near_links(facts, min([strict, *levels]))
-    copies = links_within(equal_sets(fact.image_hash for fact in facts))
+    hashes = [fact.image_hash for fact in facts]
+    copies = links_within(equal_sets(hashes))
     stated = pattern_links([pair.name for pair in pairs], spec.group)
     stated += links_within(equal_sets(pair.origin for pair in pairs))
 
     def joined(level: float, more: list[Link]) -> list[int]:
         return components(count, copies + more + [link for link, similarity in near.items() if similarity >= level])
 
+    alike = joined(strict, [])
     # With a fixed camera or a scanner, distinct images look like copies until what they all share is taken away.
-    distinct = len({fact.image_hash for fact in facts})
-    largest = max(Counter(dict(zip((fact.image_hash for fact in facts), joined(strict, []))).values()).values())
+    group_of_distinct = list(dict(zip(hashes, alike)).values())
+    distinct, largest = len(group_of_distinct), int(np.bincount(group_of_distinct).max())
     aligned = not spec.similarity and distinct >= FEWEST_ALIGNED and largest > distinct / 2
     if aligned:
         near = near_links(facts, min(levels), less_average=True)
+        alike = joined(strict, [])
     inseparable = joined(strict, stated)
     # Chains of similar frames can swallow a whole video, so take the loosest level that leaves room to split.
     room = max(min(spec.val_share, spec.test_share) * count, np.bincount(inseparable).max())
     loose = (joined(level, stated) for level in levels)
     scenes = next((groups for groups in loose if np.bincount(groups).max() <= room), inseparable)
-    return Groups(joined(strict, []), inseparable, scenes, aligned)
+    return Groups(alike, inseparable, scenes, aligned)
 
 
 def near_links(facts: Sequence[Facts], least: float, less_average: bool = False) -> dict[Link, float]:

@@ -86,6 +86,11 @@ def unpack(code: int) -> Colour:
     return code >> 16 & 255, code >> 8 & 255, code & 255
 
 
+def spell(code: int, kind: Kind) -> str:
+    """A mask value as users write it."""
+    return "{},{},{}".format(*unpack(code)) if kind == "colour" else str(code)
+
+
 def channels(colours: NDArray) -> NDArray:
     return np.stack([colours >> 16 & 255, colours >> 8 & 255, colours & 255], -1).astype(np.int16)
 

@@ -95,7 +95,7 @@ def _load(index: Path) -> dict[str, tuple[str, Facts]]:
     try:
         with closing(sqlite3.connect(index, timeout=60)) as db:
             rows = db.execute("SELECT name, stamp, facts, thumbnail FROM facts").fetchall()
-        return {name: (stamp, Facts(**json.loads(text), thumbnail=small)) for name, stamp, text, small in rows}
+        return {name: (seen, Facts(**json.loads(text), thumbnail=small)) for name, seen, text, small in rows}
     except (sqlite3.DatabaseError, ValueError):
         index.unlink(missing_ok=True)  # only a cache: the files are read again
         return {}
@@ -110,8 +110,8 @@ def _save(index: Path, rows: list[tuple[str, str, Facts]]) -> None:
         db.executemany(
             "INSERT OR REPLACE INTO facts VALUES (?, ?, ?, ?)",
             (
-                (name, stamp, json.dumps({k: v for k, v in vars(fact).items() if k != "thumbnail"}), fact.thumbnail)
-                for name, stamp, fact in rows
+                (name, seen, json.dumps({k: v for k, v in vars(fact).items() if k != "thumbnail"}), fact.thumbnail)
+                for name, seen, fact in rows
             ),
         )
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from bench.data.masks import GREY_TO_COLOUR, TRANSPARENT, Kind, as_codes, unpack
+from bench.data.masks import GREY_TO_COLOUR, TRANSPARENT, Kind, as_codes, spell
 from bench.data.survey import Facts
 from bench.errors import InputError
 
@@ -28,9 +28,7 @@ class Tally:
     example: dict[int, str] = field(default_factory=dict)
 
     def spell(self, code: int) -> str:
-        if code == TRANSPARENT:
-            return "transparent"
-        return "{},{},{}".format(*unpack(code)) if self.kind == "colour" else str(code)
+        return "transparent" if code == TRANSPARENT else spell(code, self.kind)
 
     def colour(self, code: int) -> int | None:
         if self.kind == "grey":

@@ -8,13 +8,13 @@ import torch
 from torch import Tensor
 
 from bench.checkpoint import read_tensors, write_tensors
+from bench.project import COPIES_OF_WEIGHTS
 from bench.train.loop import Position, Training
 
 KIND = "resume"
 SHARE_OF_TIME = 0.02
 SHORTEST_WAIT, LONGEST_WAIT = 10.0, 300.0
 ASSUMED_BYTES_PER_SECOND = 4e8  # until one write has been timed
-COPIES_OF_WEIGHTS = 5  # the weights, their average, the best so far, and AdamW's two moments
 
 
 def save(training: Training, file: Path) -> None:
