@@ -18,12 +18,17 @@ LATENCY_RUNS = 11
 
 
 def measure(model: Segmenter, card: ModelCard, recipe: Recipe, device: Device) -> dict[str, Any]:
-    device.place(model)
     images = 255 * torch.rand(recipe.batch_size, *card.size, 3, device=device.where).permute(0, 3, 1, 2)
-    with torch.no_grad(), device.autocast():
-        with FlopCounterMode(display=False) as counter:
-            model.eval()(images[:1])
-        latency = statistics.median(seconds(lambda: model(images[:1]), device) for _ in range(LATENCY_RUNS))
+    # Counted before `place`, so that the count is the architecture's and not that of this device's shortcuts.
+    with torch.no_grad(), device.autocast(), FlopCounterMode(display=False) as counter:
+        model.to(device.where).eval()(images[:1])
+    device.place(model)
+
+    def one_image() -> None:
+        with torch.no_grad(), device.autocast():  # anew each time, as in `predict`, so every model casts its weights
+            model(images[:1])
+
+    latency = statistics.median(seconds(one_image, device) for _ in range(LATENCY_RUNS))
 
     def forward_and_back() -> None:
         with device.autocast():

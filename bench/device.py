@@ -10,6 +10,7 @@ from pathlib import Path
 import torch
 from torch import nn
 
+from bench.convolution import adapt_to_cpu
 from bench.errors import InputError
 
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4  # from glibc's malloc.h
@@ -43,6 +44,8 @@ class Device:
         for tensor in (*model.parameters(), *model.buffers()):
             if tensor.dim() == 4:
                 tensor.data = tensor.data.contiguous(memory_format=torch.channels_last)
+        if not self.is_cuda:
+            adapt_to_cpu(model)
         return model
 
     def has_room_for(self, size: int) -> bool:

@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 from torch import nn
 
-from bench.models import vgg
 from bench.models.build import Sources, build
 from bench.spec import ModelSpec
 from benchmarks import plain_pytorch
@@ -19,6 +18,5 @@ def unpadded(architecture: str) -> Callable[[bool], nn.Module]:
 
 
 if __name__ == "__main__":
-    vgg.MatrixConv.forward = nn.Conv2d.forward
     plain_pytorch.MODELS |= {name: unpadded(name) for name in ("fcn8s", "bilinear_vgg")}
     plain_pytorch.main()

@@ -26,11 +26,13 @@ def main() -> None:
     matrix = torch.randn(SIDE, SIDE, device=chosen.where).to(chosen.dtype)
     rate = 2 * SIDE**3 / min(cost.seconds(lambda: matrix @ matrix, chosen) for _ in range(REPEATS))
     spec = RunSpec(name="unet", model=model, recipe=Recipe(), data="")
-    training = Training(spec, build(model, CLASSES, (height, width), Sources()), CLASSES, chosen)
+    network = build(model, CLASSES, (height, width), Sources()).to(chosen.where)
     images = 255 * torch.rand(BATCH, height, width, 3, device=chosen.where).permute(0, 3, 1, 2)
     labels = torch.randint(CLASSES, (BATCH, height, width), device=chosen.where)
-    with FlopCounterMode(display=False) as counter:
-        training.step(images, labels)
+    with FlopCounterMode(display=False) as counter, chosen.autocast():  # before the device's shortcuts are put in
+        network(images).sum().backward()
+    training = Training(spec, network, CLASSES, chosen)
+    training.step(images, labels)
     step = sorted(cost.seconds(lambda: training.step(images, labels), chosen) for _ in range(REPEATS))[REPEATS // 2]
     reached = counter.get_total_flops() / step
     print(f"{chosen.description}: {reached / 1e9:,.0f} of {rate / 1e9:,.0f} GFLOP/s, {reached / rate:.0%}")

@@ -23,23 +23,6 @@ SKIPS = ((512, 0.5), (256, 0.25))
 PIXELS_PER_WINDOW_BATCH = 1 << 20
 
 
-class MatrixConv(nn.Conv2d):
-    """A convolution that a CPU runs as one matrix product, which is far faster for a huge kernel on a small map."""
-
-    def forward(self, x: Tensor) -> Tensor:
-        if x.is_cuda or torch.compiler.is_exporting():
-            return super().forward(x)
-        side, margin = self.kernel_size[0], int(self.padding[0])
-        patches = F.pad(x, (margin,) * 4).unfold(2, side, 1).unfold(3, side, 1).permute(0, 2, 3, 4, 5, 1)
-        return self.of_patches(patches).permute(0, 3, 1, 2)
-
-    def of_patches(self, patches: Tensor) -> Tensor:
-        """[..., side, side, channels] → [..., outputs]. Channels-last weights are this matrix already."""
-        # Cast before viewing: autograd would copy the gradient of a view of the weights once more.
-        matrix = self.weight.to(patches.dtype).permute(0, 2, 3, 1).flatten(1)
-        return F.linear(patches.flatten(-3), matrix, self.bias)
-
-
 class Trunk(nn.Module):
     """VGG16 up to fc7. Layers are numbered as in the ImageNet weights."""
 
@@ -53,8 +36,8 @@ class Trunk(nn.Module):
                 before = channels
             layers.append(nn.MaxPool2d(2))
         self.features = nn.Sequential(*layers)
-        self.fc6 = MatrixConv(before, FEATURES, 7, padding=3)
-        self.fc7 = MatrixConv(FEATURES, FEATURES, 1)
+        self.fc6 = nn.Conv2d(before, FEATURES, 7, padding=3)
+        self.fc7 = nn.Conv2d(FEATURES, FEATURES, 1)
         self.dropout = nn.Dropout(0.5)
 
     def pooled(self, x: Tensor) -> list[Tensor]:
@@ -168,6 +151,9 @@ class WindowVgg(nn.Module):
             pool5 = torch.cat([checkpoint(self._pool5, part, use_reentrant=False) for part in parts])
         missing = 7 - window // 32
         centred = F.pad(pool5, ((missing + 1) // 2, missing // 2) * 2)
-        features = self.trunk.after_fc6(self.trunk.fc6.of_patches(centred.permute(0, 2, 3, 1))[:, :, None, None])
+        # Each window meets fc6 once. Cast before viewing: autograd would copy the gradient of a view once more.
+        matrix = self.trunk.fc6.weight.to(centred.dtype).permute(0, 2, 3, 1).flatten(1)
+        fc6 = F.linear(centred.permute(0, 2, 3, 1).flatten(1), matrix, self.trunk.fc6.bias)
+        features = self.trunk.after_fc6(fc6[:, :, None, None])
         scores = self.score(features).reshape(x.shape[0], rows, columns, -1).permute(0, 3, 1, 2)
         return F.interpolate(scores.float(), scale_factor=float(stride))

@@ -17,6 +17,7 @@ from bench.train.augment import Augment, draw_transforms
 from bench.train.average import AveragedWeights, FreshStatistics
 from bench.train.feed import Feed, even_batches
 from bench.train.loss import segmentation_loss
+from bench.train.optimizer import make_optimizer
 
 # Reading the loss makes the host wait for a GPU, so there it is looked at only this often.
 GPU_STEPS_BETWEEN_CHECKS = 100
@@ -52,8 +53,7 @@ class Training:
         self.device.place(self.model)
         self.average = AveragedWeights(self.model) if recipe.average_weights else None
         self.statistics = FreshStatistics(self.model)
-        trainable = [parameter for parameter in self.model.parameters() if parameter.requires_grad]
-        self.optimizer = torch.optim.AdamW(trainable, recipe.lr, weight_decay=recipe.weight_decay, fused=True)
+        self.optimizer = make_optimizer(self.model, recipe, self.device.is_cuda)
         self.plateau = torch.optim.lr_scheduler.ReduceLROnPlateau(
             self.optimizer, "max", recipe.plateau_factor, recipe.plateau_patience
         )
