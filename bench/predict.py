@@ -1,24 +1,23 @@
 """Label images at their own size with a trained model. Test scoring goes through here too."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from numpy.typing import NDArray
 from PIL import Image
 from torch import Tensor, nn
 
 from bench.data.images import DECODE_ERRORS, Shape, in_threads, padded, read_fitted, tile_starts
 from bench.device import Device
+from bench.enlarge import enlarged_labels
 from bench.errors import InputError
 from bench.spec import ModelCard
 
 PIXELS_PER_BATCH = {"cpu": 1 << 18, "cuda": 1 << 21}
-SCORES_PER_BAND = 1 << 22
 TILE_OVERLAP = 1 / 3
 
 
@@ -59,7 +58,11 @@ class Predictor:
             else:
                 scores = ([whole] for whole in self._scores([image.pixels for image in images]))  # type: ignore[misc]
             for item in batch:
-                yield _enlarged_labels(next(scores), item) if isinstance(item, Loaded) else item
+                yield (
+                    enlarged_labels(next(scores), item.pixels.shape[:2], item.shape)
+                    if isinstance(item, Loaded)
+                    else item
+                )
 
     def _load(self, file: Path | Image.Image) -> Loaded | InputError:
         try:
@@ -75,9 +78,7 @@ class Predictor:
             with torch.no_grad(), self.device.autocast():
                 scores = self.model(batch.permute(0, 3, 1, 2).float())
             for image, own in zip(part, scores):
-                yield own[:, : image.shape[0], : image.shape[1]].to(
-                    torch.float32, memory_format=torch.contiguous_format
-                )
+                yield own[:, : image.shape[0], : image.shape[1]].float()
 
     def _blended_rows(self, pixels: NDArray) -> Iterator[Tensor]:
         """Consecutive bands of finished scores. Only one row of tiles is held at a time."""
@@ -88,7 +89,7 @@ class Predictor:
         for top, row_weights, next_top in zip(tops, down, [*tops[1:], height]):
             tiles = [pixels[top : top + tile[0], left : left + tile[1]] for left in lefts]
             for left, column_weights, scores in zip(lefts, across, self._scores(tiles)):
-                band[:, :, left : left + tile[1]].addcmul_(scores, row_weights[:, None] * column_weights)
+                band[:, :, left : left + tile[1]].addcmul_(scores.contiguous(), row_weights[:, None] * column_weights)
             done = next_top - top
             yield band[:, :done]
             for plane in band:  # class by class, so that no second band is needed
@@ -103,49 +104,3 @@ class Predictor:
         for start in starts:
             total[start : start + side] += fade
         return starts, [fade / total[start : start + side] for start in starts]
-
-
-def _enlarged_labels(bands: Iterable[Tensor], image: Loaded) -> NDArray:
-    """Resize scores bilinearly to the original size and take the best class, a few rows at a time."""
-    (height, width), rows = image.shape, image.pixels.shape[0]
-    source = ((np.arange(height) + 0.5) * rows / height - 0.5).clip(0, rows - 1)
-    above = source.astype(int)
-    below = np.minimum(above + 1, rows - 1)
-    labels = np.empty((height, width), np.int16)
-    written, received, previous = 0, 0, None
-    for band in bands:
-        received += band.shape[1]
-        band = band if previous is None else torch.cat([previous, band], dim=1)
-        first, ready = received - band.shape[1], int(np.searchsorted(below, received))
-        step = max(1, SCORES_PER_BAND // (len(band) * width))
-        for start in range(written, ready, step):
-            part = slice(start, min(ready, start + step))
-            low, high = above[part.start], below[part.stop - 1] + 1
-            scores, classes = band[:, low - first : high - first], np.arange(len(band))
-            if height >= 2 * rows and min(scores.shape[1:]) > 1:
-                contenders = _contenders(scores)
-                scores, classes = scores[contenders], classes[contenders.cpu().numpy()]
-            wide = F.interpolate(scores, size=width, mode="linear")
-            share = torch.from_numpy((source - above)[part, None]).to(wide)
-            upper, lower = (torch.from_numpy(index[part] - low).to(wide.device) for index in (above, below))
-            labels[part] = classes[_best_class(wide.index_select(1, upper).lerp_(wide.index_select(1, lower), share))]
-        written, previous = ready, band[:, -1:].clone()
-    return labels
-
-
-def _contenders(scores: Tensor) -> Tensor:
-    """Which classes can be the best anywhere between these scores. Of many classes, few are worth enlarging.
-
-    A class cannot, if in every 2×2 cell its highest corner is below some other class's lowest.
-    """
-    high, low = torch.maximum(scores[:, 1:], scores[:, :-1]), torch.minimum(scores[:, 1:], scores[:, :-1])
-    high, low = torch.maximum(high[..., 1:], high[..., :-1]), torch.minimum(low[..., 1:], low[..., :-1])
-    return ~(high.sub_(low.amax(0)).amax((1, 2)) < 0)
-
-
-def _best_class(scores: Tensor) -> NDArray:
-    """argmax over the first axis, in place. These passes vectorise, and on a CPU argmax does not."""
-    count = len(scores)
-    rank = torch.arange(count, 0, -1, dtype=scores.dtype, device=scores.device).view(-1, 1, 1)
-    first_best = count - scores.eq_(scores.amax(0)).mul_(rank).amax(0)
-    return first_best.clamp_(max=count - 1).to(torch.int16).cpu().numpy()

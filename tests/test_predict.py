@@ -12,7 +12,7 @@ from PIL import Image
 from support import card_for, palette_image, photo, save, segbench, stripes, without_torch
 
 import bench
-from bench import predict
+from bench import enlarge
 from bench.device import Device
 from bench.predict import Predictor
 from bench.spec import ModelSpec
@@ -31,18 +31,17 @@ def plainly(pixels, small):
 
 @pytest.mark.parametrize(("shape", "small"), [((80, 160), (16, 32)), ((90, 45), (32, 16)), ((8, 8), (32, 32))])
 def test_fitted_scores_are_enlarged_bilinearly(shape, small, monkeypatch):
-    monkeypatch.setattr(predict, "SCORES_PER_BAND", 2000)
+    monkeypatch.setattr(enlarge, "SCORES_PER_PART", 2000)
     assert (brightest_channel().predict(photo(0, shape)) == plainly(photo(0, shape), small)).mean() > 0.995
 
 
-@given(st.integers(0, 10**6))
-def test_leaving_out_hopeless_classes_changes_no_pixel(seed):
+@given(st.integers(0, 10**6), st.sampled_from([2, 5, 40]), *[st.integers(1, 9)] * 3, *[st.integers(1, 40)] * 2)
+def test_every_pixel_gets_the_best_class_of_the_resized_scores(seed, classes, rows, columns, band, height, width):
     torch.manual_seed(seed)
-    scores = torch.randn(40, 5, 6) + 4 * torch.randn(40, 1, 1)
-    expected = F.interpolate(scores[None], (23, 31), mode="bilinear")[0].argmax(0)
-    np.testing.assert_array_equal(
-        predict._enlarged_labels([scores], predict.Loaded(photo(0, (5, 6)), (23, 31))), expected
-    )
+    scores = torch.randn(classes, rows, columns) + torch.randn(classes, 1, 1)
+    resized = F.interpolate(scores[None], (height, width), mode="bilinear")[0]
+    labels = enlarge.enlarged_labels(scores.split(band, dim=1), (rows, columns), (height, width))
+    torch.testing.assert_close(resized.gather(0, torch.tensor(labels).long()[None])[0], resized.amax(0))
 
 
 @given(st.integers(2, 90), st.integers(2, 90), st.sampled_from([1, 0.5]))
