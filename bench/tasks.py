@@ -96,6 +96,7 @@ def train(setting: Setting, job: Train) -> None:
         else:
             project.drop_resume_state(job.run)
     gc.collect()  # optimizers hold cycles, and the next run needs the memory
+    gc.freeze()  # what is left is the libraries, and searching them again would take a fifth of a second for every job
 
 
 def _cause(error: Exception, project: Project, run: str) -> str:

@@ -22,6 +22,8 @@ from bench.store.records import UNFINISHED, Row, Store
 FINISHED = (TrialState.COMPLETE, TrialState.PRUNED)
 MOST_FAILURES = 3
 SMALLEST_SHRUNK_SIDE = 48
+# The first trials are never pruned and set the median that prunes the rest, so they go to rates that often suit AdamW.
+FIRST_RATES = (1e-3, 3e-3, 1e-2)
 
 
 @dataclass(frozen=True)
@@ -113,7 +115,7 @@ class Search:
 
     @property
     def gave_up(self) -> bool:
-        return len(self.failed) >= (MOST_FAILURES if self.trials(TrialState.COMPLETE) else 1)
+        return bool(self.failed) and len(self.failed) >= (MOST_FAILURES if self.trials(TrialState.COMPLETE) else 1)
 
     def recipe(self, params: dict[str, Any]) -> Recipe:
         values = {name: json.loads(value) if name == "scale" else value for name, value in params.items()}
@@ -138,7 +140,9 @@ class Search:
             sampler = optuna.samplers.TPESampler(seed=int(digest(self.settings.seed, len(earlier)), 16) % 2**32)
         scratch = optuna.create_study(direction="maximize", sampler=sampler)
         scratch.add_trials(earlier)
-        return scratch.ask(self.space).params
+        params = scratch.ask(self.space).params
+        first = [rate for rate in FIRST_RATES if self.settings.lr[0] <= rate <= self.settings.lr[1]]
+        return params | {"lr": first[len(earlier)]} if len(earlier) < len(first) else params
 
     def may_add_trial(self) -> bool:
         return self.done + len(self.started) < self.budget

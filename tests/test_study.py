@@ -37,6 +37,12 @@ def test_a_study_tunes_trains_and_reports(finished):
     assert "Test mIoU" in finished.output.stdout and "trial 0" not in finished.output.stdout
 
 
+def test_a_search_opens_with_the_usual_rates_that_its_range_allows(toy):
+    toy.run("--trials", 3, "--shared-params", "--models", "narrow", "--set", "search.lr=[0.002, 0.02]")
+    *opening, drawn = (rate for rate, _ in toy.sql(FINISHED_TRIALS))
+    assert opening == [0.003, 0.01] and 0.002 <= drawn <= 0.02 and drawn not in opening
+
+
 def test_optuna_sees_the_same_trials(finished):
     storage = f"sqlite:///{finished.database}"
     for name, ours in finished.csv("trials").groupby("search"):
