@@ -3,18 +3,16 @@
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from bench import studyfile
 from bench.calls import Labels, PathLike, checked_device, explained, resolved, split_labels
-from bench.data.dataset import read_dataset
-from bench.data.synthetic import ensure_sample
 from bench.errors import InputError, counted
-from bench.pipeline import DEMO_NOTICE, Pipeline
 from bench.progress import Display
 from bench.project import Project
-from bench.session import Session
-from bench.store.database import url_of
+
+if TYPE_CHECKING:
+    from bench.pipeline import Pipeline
 
 SETTING_OF = {
     "trials": "search.trials",
@@ -44,9 +42,8 @@ def open_pipeline(
     storage: str | None = None,
     quiet: bool = False,
     **budget: Any,
-) -> Iterator[Pipeline]:
+) -> Iterator["Pipeline"]:
     project, display, device = Project.at(out, storage), Display(quiet), checked_device(device)
-    url_of(project)
     if project.root.is_file():
         raise InputError(f"--out {out} is a file. Name a folder.")
     if workers is not None and workers < 1:
@@ -64,6 +61,14 @@ def open_pipeline(
     spec = loaded.spec.data.model_copy(update={"ignore": (*loaded.spec.data.ignore, *split_labels(ignore))})
     if spec.path and loaded.path(spec.path).is_dir() and project.root.is_relative_to(loaded.path(spec.path)):
         raise InputError(f"{project.root} lies inside the dataset, which segbench never writes to. Pass --out FOLDER.")
+    # Imported only now, so that a mistake in the options is answered at once.
+    from bench.data.dataset import read_dataset
+    from bench.data.synthetic import ensure_sample
+    from bench.pipeline import DEMO_NOTICE, Pipeline
+    from bench.session import Session
+    from bench.store.database import url_of
+
+    url_of(project)
     with explained(project):
         if not spec.path:
             display.say(DEMO_NOTICE)

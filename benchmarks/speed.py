@@ -3,17 +3,19 @@
     python -m benchmarks.speed DATA [--ignore LABEL] [--measure epochs quality study job] [--size 96x128]
 
 epochs   seconds for an epoch with validation, for each of the five models
-quality  seconds to the expert's best validation mIoU, with the pretrained ResNet34 U-Net
+quality  seconds to the best validation mIoU of the expert's run, with the pretrained ResNet34 U-Net
 study    seconds for the search, and how well each side's choice then trains
 job      seconds for the search and the five models together, from start to exit
 """
 
 import argparse
 import json
+import math
 import shutil
 import statistics
 import sys
 import tempfile
+from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -131,31 +133,37 @@ def ratios(seconds: dict[str, float], sides: Sides) -> str:
     return ", ".join(f"{seconds[side] / seconds['segbench']:.2f}x" for side in sides.rivals)
 
 
-def seconds_to(target: float, mious: list[float], seconds: list[float]) -> float:
-    reached = [epoch for epoch, miou in enumerate(mious, 1) if miou >= target]
-    return sum(seconds[: reached[0]]) if reached else float("inf")
+def first_reaching(target: float, mious: list[float], seconds: list[float]) -> tuple[float, float]:
+    """The epoch and the seconds up to its end, or infinities if the target is never reached."""
+    epoch = next((epoch for epoch, miou in enumerate(mious, 1) if miou >= target), None)
+    return (epoch, sum(seconds[:epoch])) if epoch else (math.inf, math.inf)
 
 
 def quality(sides: Sides) -> None:
+    """A script is timed for its whole run, and the expert also with hindsight, to the epoch in which it did best."""
     model, count, seeds = MODELS[-1], sides.options.epochs or 22, sides.options.seeds
     common = ("--lr", 1e-3, "--epochs", count)
     ours = sides.segbench(model, "--trials", 0, *common, "--seeds", seeds)[1].history
-    header(
-        "Seed",
-        "Expert's best val mIoU",
-        "segbench's",
-        "segbench, s",
-        *(f"{s.title()}, s" for s in sides.rivals),
-        "Ratios",
-    )
+    header("Seed", "Side", "Best val mIoU", "Reaches the target in epoch", "After, s", "Whole run, s")
+    gains: dict[str, list[float]] = defaultdict(list)
+    whole_run: dict[str, float] = {}
     for seed in range(seeds):
-        theirs = {side: sides.script(side, model, *common, "--seed", seed)[1]["history"] for side in sides.rivals}
-        own, best = ours[ours.seed == seed], {side: max(e["miou"] for e in epochs) for side, epochs in theirs.items()}
-        times = {"segbench": seconds_to(best["expert"], own.val_miou.tolist(), own.seconds.tolist())}
-        for side, history in theirs.items():  # a plain run that ends just short of the target is timed to its own best
-            target = min(best["expert"], best[side])
-            times[side] = seconds_to(target, [e["miou"] for e in history], [e["seconds"] for e in history])
-        row(seed, best["expert"], own.val_miou.max(), *times.values(), ratios(times, sides))
+        own = ours[ours.seed == seed]
+        curves = {"segbench": (own.val_miou.tolist(), own.seconds.tolist())}
+        for side in ["expert"] if seed else sides.rivals:  # the slow plain run takes as long with any seed
+            history = sides.script(side, model, *common, "--seed", seed)[1]["history"]
+            curves[side] = ([epoch["miou"] for epoch in history], [epoch["seconds"] for epoch in history])
+        target = max(curves["expert"][0])
+        needed = first_reaching(target, *curves["segbench"])[1]
+        for side, (mious, seconds) in curves.items():
+            row(seed, side, max(mious), *first_reaching(target, mious, seconds), sum(seconds))
+            whole_run[side] = sum(seconds)
+        for side in sides.rivals:
+            gains[f"{side.title()}'s whole run"].append(whole_run[side] / needed)
+        gains["Expert, with hindsight"].append(first_reaching(target, *curves["expert"])[1] / needed)
+    header("Against", "Ratio")
+    for rival, values in gains.items():
+        row(rival, spread(values))
 
 
 def study(sides: Sides) -> None:
