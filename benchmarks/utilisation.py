@@ -31,6 +31,7 @@ def main() -> None:
     labels = torch.randint(CLASSES, (BATCH, height, width), device=chosen.where)
     with FlopCounterMode(display=False) as counter, chosen.autocast():  # before the device's shortcuts are put in
         network(images).sum().backward()
+    network.zero_grad()
     training = Training(spec, network, CLASSES, chosen)
     training.step(images, labels)
     step = sorted(cost.seconds(lambda: training.step(images, labels), chosen) for _ in range(REPEATS))[REPEATS // 2]
