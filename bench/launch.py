@@ -14,6 +14,7 @@ from bench.project import Project
 if TYPE_CHECKING:
     from bench.pipeline import Pipeline
 
+DEMO_NOTICE = "This is a synthetic demo on a small budget. It shows how segbench works, and nothing about your data."
 SETTING_OF = {
     "trials": "search.trials",
     "seeds": "seeds",
@@ -61,14 +62,14 @@ def open_pipeline(
     spec = loaded.spec.data.model_copy(update={"ignore": (*loaded.spec.data.ignore, *split_labels(ignore))})
     if spec.path and loaded.path(spec.path).is_dir() and project.root.is_relative_to(loaded.path(spec.path)):
         raise InputError(f"{project.root} lies inside the dataset, which segbench never writes to. Pass --out FOLDER.")
-    # Imported only now, so that a mistake in the options is answered at once.
+    # Each library is imported only once it is needed, so that a mistake in the options is answered at once.
+    if project.storage:
+        from bench.store.database import url_of
+
+        url_of(project)
     from bench.data.dataset import read_dataset
     from bench.data.synthetic import ensure_sample
-    from bench.pipeline import DEMO_NOTICE, Pipeline
-    from bench.session import Session
-    from bench.store.database import url_of
 
-    url_of(project)
     with explained(project):
         if not spec.path:
             display.say(DEMO_NOTICE)
@@ -81,6 +82,9 @@ def open_pipeline(
             display.say(f"  {line}")
         flags = {"study": study, **paths, "models": ",".join(chosen) if names else None, "epochs": epochs, **budget}
         command = _command(flags, spec.ignore[len(loaded.spec.data.ignore) :], shared_params, settings or {})
+        from bench.pipeline import Pipeline
+        from bench.session import Session
+
         session = Session(project, loaded, dataset, display, device, workers, ray)
         try:
             yield Pipeline(session, chosen, rerun, command, is_demo=not spec.path)

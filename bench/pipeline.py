@@ -16,8 +16,6 @@ from bench.spec import Recipe, digest
 from bench.store.database import exists
 from bench.store.records import Store
 
-DEMO_NOTICE = "This is a synthetic demo on a small budget. It shows how segbench works, and nothing about your data."
-
 
 @dataclass
 class Pipeline:
