@@ -35,6 +35,14 @@ def test_fitted_scores_are_enlarged_bilinearly(shape, small, monkeypatch):
     assert (brightest_channel().predict(photo(0, shape)) == plainly(photo(0, shape), small)).mean() > 0.995
 
 
+@given(st.integers(0, 10**6))
+def test_resizing_only_contested_cells_changes_no_pixel(seed):
+    torch.manual_seed(seed)
+    scores = torch.randn(40, 5, 6) + 4 * torch.randn(40, 1, 1)
+    expected = F.interpolate(scores[None], (23, 31), mode="bilinear")[0].argmax(0)
+    np.testing.assert_array_equal(enlarge.enlarged_labels([scores], (5, 6), (23, 31)), expected)
+
+
 @given(st.integers(0, 10**6), st.sampled_from([2, 5, 40]), *[st.integers(1, 9)] * 3, *[st.integers(1, 40)] * 2)
 def test_every_pixel_gets_the_best_class_of_the_resized_scores(seed, classes, rows, columns, band, height, width):
     torch.manual_seed(seed)
