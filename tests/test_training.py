@@ -63,9 +63,10 @@ def test_validation_scores_are_over_the_whole_split(batch_size):
 def test_running_statistics_start_from_the_data_and_end_at_the_layers_own_momentum():
     run, (images, labels) = training(CPU, torch.nn.BatchNorm2d(3)), next(Feed(*arrays(), CPU).batches([np.arange(4)]))
     run.step(images, labels)
-    torch.testing.assert_close(
-        run.model.network.running_mean, ((images - run.model.mean) / run.model.std).mean((0, 2, 3))
-    )
+    inputs = ((images - run.model.mean) / run.model.std).double()
+    # One thread adds a channel's values one by one in float32, and each addition may round by half an epsilon.
+    rounding = inputs[:, 0].numel() * torch.finfo(torch.float32).eps / 2 * inputs.abs().mean().item()
+    torch.testing.assert_close(run.model.network.running_mean.double(), inputs.mean((0, 2, 3)), atol=rounding, rtol=0)
     run.position.steps = 100
     run.step(images, labels)
     assert run.model.network.momentum == 0.1
