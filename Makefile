@@ -30,7 +30,7 @@ $(BIN)/python:
 gpu-check: .venv/.test-ready
 	$(BIN)/python -c "import torch; assert torch.cuda.is_available(), 'no CUDA GPU'"
 	timeout 480 sh -ec '\
-		$(BIN)/pytest tests/test_training.py; \
+		$(BIN)/pytest tests/train/test_loop.py; \
 		$(BIN)/python -m benchmarks.utilisation --size 512x512; \
 		$(BIN)/python -m benchmarks.speed --measure study epochs --size 352x480 --images 64 \
 			--epochs 3 --trials 6 --seeds 1 --no-plain --no-weights'

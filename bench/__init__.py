@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from bench.errors import InputError, RunError
+from bench.core.errors import InputError, RunError
 
 if TYPE_CHECKING:
     from bench.api import check, export_model, load_model, load_results, predict_files, run_study, score_masks

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 from torch import nn
 
+from bench.core.spec import ModelSpec
 from bench.models.build import Sources, build
-from bench.spec import ModelSpec
 from benchmarks import plain_pytorch
 
 

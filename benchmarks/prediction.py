@@ -15,10 +15,10 @@ import torch.nn.functional as F
 from PIL import Image
 
 import bench
-from bench.checkpoint import load_model
+from bench.core.spec import ModelCard
 from bench.data.images import fitted
-from bench.data.masks import to_image
-from bench.spec import ModelCard
+from bench.tasks.semantic.painting import to_image
+from bench.train.checkpoint import load_model
 from benchmarks.measure import SEGBENCH, header, row, run, timed
 
 REPEATS = 3

@@ -13,8 +13,8 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from bench.metrics import mean_ratio
-from bench.report.uncertainty import Scores, differences, leave_one_out, level
+from bench.report.uncertainty import Scores, differences, level
+from bench.tasks.semantic.metrics import leave_one_out, mean_ratio
 
 MODELS, SEEDS = 5, 3
 CLASS_SHARES = np.array([0.4, 0.25, 0.15, 0.1, 0.07, 0.03])

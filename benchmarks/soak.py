@@ -29,9 +29,9 @@ search = { trials = 8, epochs = 5, startup_trials = 2, warmup_epochs = 1, model_
 [demo]
 """
 COMMAND = (*SEGBENCH, "--study", "soak.toml", "--device", "cpu")
-EPOCHS = "SELECT run, epoch, train_loss, val_loss, val_dice, val_miou, lr FROM bench_epochs"
+EPOCHS = "SELECT run, epoch, train_loss, val_loss, score, metrics, lr FROM bench_epochs"
 TRIALS = "SELECT study_name, number, state FROM trials JOIN studies USING (study_id)"
-MANIFEST = "reports/soak/.segbench.json"
+PAGE = "reports/soak/report.html"
 BENCHMARK_RUNS = 4
 START_UP_SECONDS = 2.5
 
@@ -40,7 +40,7 @@ def query(folder: Path, sql: str) -> list[tuple]:
     if not (file := folder / "studies/bench.db").exists():
         return []
     with closing(sqlite3.connect(file, timeout=60)) as database:
-        ready = database.execute("SELECT 1 FROM sqlite_master WHERE name = 'bench_costs'").fetchall()
+        ready = database.execute("SELECT 1 FROM sqlite_master WHERE name = 'bench_baselines'").fetchall()
         return database.execute(sql).fetchall() if ready else []
 
 
@@ -60,7 +60,7 @@ def live_and_die(folder: Path, rng: random.Random, epochs_first: int, delay: flo
     Returns the phase that it was in, or None if it ended first.
     """
     born, scratch_before = time.time(), set(folder.glob("studies/runs/*/.partial-*"))
-    (folder / MANIFEST).unlink(missing_ok=True)  # so that a finished study still has its report to write
+    (folder / PAGE).unlink(missing_ok=True)  # so that a finished study still has its report to write
     quiet = subprocess.DEVNULL
     process = subprocess.Popen(COMMAND, cwd=folder, stdout=quiet, stderr=quiet, start_new_session=True)
     active = f"SELECT search FROM bench_runs WHERE status = 'running' AND updated > {born}"
@@ -92,7 +92,7 @@ def main() -> None:
         for folder in (calm, stormy):
             (folder / "soak.toml").write_text(STUDY)
         run(*COMMAND, cwd=calm)
-        (calm / MANIFEST).unlink()
+        (calm / PAGE).unlink()
         report_seconds = run(*COMMAND, cwd=calm).seconds
         expected, seen = outcome(calm), set[tuple]()
         # A tenth of the kills come during start-up, a sixth in the last report, and the rest at random epochs.

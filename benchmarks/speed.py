@@ -24,11 +24,12 @@ import numpy as np
 from PIL import Image
 
 import bench
+from bench.core.spec import VOID, DataSpec
 from bench.data.dataset import read_dataset
 from bench.data.images import read_image
 from bench.models.catalogue import BUILT_IN
-from bench.spec import VOID, DataSpec
-from bench.studyfile import as_toml
+from bench.study.command import as_toml
+from bench.tasks import TASKS
 from benchmarks.measure import ROOT, SEGBENCH, header, row, run
 from benchmarks.synthetic import write_dataset
 
@@ -38,7 +39,7 @@ CLASSES = 11  # fixed in the yardstick, where the next id is void
 
 def as_camvid(source: Path, ignore: list[str], target: Path, most_images: int | None) -> None:
     """The only layout that the yardstick reads. With `most_images`, every split shrinks in proportion."""
-    dataset = read_dataset(source, DataSpec(ignore=ignore))
+    dataset = read_dataset(source, DataSpec(ignore=ignore), TASKS["semantic"].read_labels)
     if len(dataset.reader.encoding.classes) > CLASSES:
         raise SystemExit(f"The yardstick takes at most {CLASSES} classes.")
     share = min(1, (most_images or len(dataset.samples)) / len(dataset.indices("train")))
@@ -87,7 +88,9 @@ class Sides:
         settings: dict[str, Any] = {"data.classes": [*"abcdefghijk", "void"], "data.similarity": 1}
         if self.options.no_weights:
             for name in MODELS:
-                settings[f"model.{name}"] = BUILT_IN[name][0].model_dump(exclude_defaults=True) | {"pretrained": False}
+                settings[f"model.{name}"] = BUILT_IN[name].spec.model_dump(exclude_defaults=True) | {
+                    "pretrained": False
+                }
         changes = [word for key, value in settings.items() for word in ("--set", f"{key}={as_toml(value)}")]
         common = (
             "--study",

@@ -5,10 +5,14 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from bench.project import Project
-from bench.scoring import picture
-from bench.spec import Encoding, Epoch, LabelClass, ModelSpec, Recipe, RunSpec, Study
-from bench.store.records import Store
+from bench.core.spec import Encoding, Epoch, LabelClass, ModelSpec, Recipe, RunSpec, Study
+from bench.store.history import Store
+from bench.store.project import Project
+from bench.store.records import ComparisonRecord, Cost, EntryRecord, Status, Tuning
+from bench.tasks.pictures import Picture, Pictures
+from bench.tasks.semantic.metrics import MIOU
+
+SIZE = (96, 128)
 
 
 def write_dataset(root: Path, pairs: int, classes: int, shape: tuple[int, int] = (360, 480)) -> Path:
@@ -38,31 +42,37 @@ def write_results(
         "encoding": Encoding(kind="grey", classes=labels).model_dump(mode="json"),
         "test_names": [f"{names[i % classes]}.jpg" for i in range(images)],
         "test_groups": list(range(images)),
-        **{"pairs": images, "splits": {"test": images}, "classes": names, "working_size": [96, 128]},
-        **{"fingerprint": "made", "notes": [f"Named by {names[1]}"], "warnings": []},
+        **{"pairs": images, "splits": {"test": images}, "classes": names, "working_size": SIZE},
+        **{
+            "fingerprint": "made",
+            "validation_size": SIZE,
+            "caches": [],
+            "notes": [f"Named by {names[1]}"],
+            "warnings": [],
+        },
     }
-    settings = Study(models=list(accuracy)).model_dump(mode="json")
     store.save_comparison(
-        id="made", study="made", label="made", data_path="-", dataset=dataset, settings=settings, command="-"
+        ComparisonRecord("made", "made", "made", "-", dataset, Study(models=list(accuracy)), "-", None)
     )
     image, truth = np.nonzero(rng.random((images, classes)) < min(1, 10 / classes))
     for position, (model, right) in enumerate(accuracy.items(), 1):
         for seed in range(seeds):
             spec = RunSpec(name=model, model=ModelSpec(architecture=model), recipe=Recipe(), data="made", seed=seed)
             store.add_attempts([spec])
-            store.update_run(spec.key, device="made up")
+            store.update_run(spec.key, devices=["made up"])
             for epoch in range(1, epochs + 1):
                 score = (0.5 + 0.02 * position) * (1 - 0.8**epoch)
-                store.record_epoch(spec.key, Epoch(epoch, 1 - score, 1.1 - score, score, 0.8 * score, 1e-3, position))
+                metrics = {"dice": score, "miou": 0.8 * score}
+                store.record_epoch(spec.key, Epoch(epoch, 1 - score, 1.1 - score, score, metrics, 1e-3, position))
             hits = rng.binomial(1000, np.clip(right + rng.normal(0, 0.05, len(image)), 0, 1))
             mistaken = (truth + rng.integers(1, classes, len(truth))) % classes
             cells = np.concatenate([np.c_[image, truth, truth, hits], np.c_[image, truth, mistaken, 1000 - hits]])
-            pictures = {"examples": np.arange(4), "worst": np.arange(3), "worst_miou": np.zeros(3)}
+            by_image = {}
             for number in range(4):
                 patches = np.kron(rng.integers(classes, size=(2, 4, 6)), np.ones((32, 32), int))
-                pictures |= picture(number, rng.integers(256, size=(128, 192, 3), dtype=np.uint8), *patches)
+                by_image[number] = Picture(rng.integers(256, size=(128, 192, 3), dtype=np.uint8), *patches)
+            pictures = Pictures(by_image, list(by_image), dict.fromkeys(range(3), 0.0)).to_arrays(MIOU)
             test = {"cells": cells, "boundary": np.ones((2, classes), int)}
-            store.finish_run(spec.key, "complete", epochs, test=test, pictures=pictures)
-        sizes = dict.fromkeys(("parameters", "flops", "peak_bytes"), 1e8 * position)
-        store.save_cost(model, device="made up", latency_seconds=0.01 * position, **sizes)
-        store.save_entry("made", model, family=spec.family, tuning="fixed", seeds=seeds, cost=model)
+            store.finish_run(spec.key, Status.COMPLETE, epochs, test=test, pictures=pictures)
+        store.save_cost(model, Cost("made up", *[1e8 * position] * 3, latency_seconds=0.01 * position))
+        store.save_entry("made", EntryRecord(model, model, Tuning.FIXED, seeds, SIZE, family=spec.family, cost=model))

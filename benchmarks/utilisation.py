@@ -8,13 +8,11 @@ import argparse
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from bench import cost, device
-from bench.models.build import Sources, build
-from bench.models.catalogue import BUILT_IN
-from bench.spec import Recipe, RunSpec
-from bench.train.loop import Training
+from bench.train import device
+from bench.workers.inside.cost import seconds
+from benchmarks.steps import card_for, network_for, training_for
 
-CLASSES, BATCH, SIDE, REPEATS = 11, 8, 4096, 9
+CLASSES, SIDE, REPEATS = 11, 4096, 9
 
 
 def main() -> None:
@@ -22,19 +20,14 @@ def main() -> None:
     parser.add_argument("--size", default="96x128")
     height, width = map(int, parser.parse_args().size.split("x"))
     device.keep_freed_memory()
-    chosen, model = device.select(), BUILT_IN["unet"][0]
+    chosen, card = device.select(), card_for("unet", CLASSES, (height, width))
     matrix = torch.randn(SIDE, SIDE, device=chosen.where).to(chosen.dtype)
-    rate = 2 * SIDE**3 / min(cost.seconds(lambda: matrix @ matrix, chosen) for _ in range(REPEATS))
-    spec = RunSpec(name="unet", model=model, recipe=Recipe(), data="")
-    network = build(model, CLASSES, (height, width), Sources()).to(chosen.where)
-    images = 255 * torch.rand(BATCH, height, width, 3, device=chosen.where).permute(0, 3, 1, 2)
-    labels = torch.randint(CLASSES, (BATCH, height, width), device=chosen.where)
-    with FlopCounterMode(display=False) as counter, chosen.autocast():  # before the device's shortcuts are put in
-        network(images).sum().backward()
-    network.zero_grad()
-    training = Training(spec, network, CLASSES, chosen)
-    training.step(images, labels)
-    step = sorted(cost.seconds(lambda: training.step(images, labels), chosen) for _ in range(REPEATS))[REPEATS // 2]
+    rate = 2 * SIDE**3 / min(seconds(lambda: matrix @ matrix, chosen) for _ in range(REPEATS))
+    training, batch = training_for(card, chosen)
+    with FlopCounterMode(display=False) as counter, chosen.autocast():  # on a network without the device's shortcuts
+        network_for(card).to(chosen.where)(batch.images).sum().backward()
+    training.step(batch)
+    step = sorted(seconds(lambda: training.step(batch), chosen) for _ in range(REPEATS))[REPEATS // 2]
     reached = counter.get_total_flops() / step
     print(f"{chosen.description}: {reached / 1e9:,.0f} of {rate / 1e9:,.0f} GFLOP/s, {reached / rate:.0%}")
 

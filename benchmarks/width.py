@@ -15,9 +15,10 @@ from functools import partial
 from pathlib import Path
 
 import bench
+from bench.core.spec import DataSpec
 from bench.data.cache import Cache
 from bench.data.dataset import read_dataset
-from bench.spec import DataSpec
+from bench.tasks import TASKS
 from benchmarks.measure import SEGBENCH, header, row, run, timed
 from benchmarks.synthetic import write_dataset, write_results
 
@@ -45,8 +46,10 @@ def time_data(data: Path, folder: Path) -> Times:
     times = {"`check`, first time": f"{cold.seconds:.1f} / {timed(check):.1f}"}
     times["`check`, again"] = both(["check", data], check, folder)
     times["`check`, peak memory in GB"] = f"{cold.peak_bytes / 1e9:.2f}"
-    dataset = read_dataset(data, DataSpec(size=SIZE))
-    return times | {f"Decoding to {SIZE}": f"– / {timed(lambda: Cache.of(dataset, folder).build(dataset)):.1f}"}
+    task = TASKS["semantic"]
+    dataset = read_dataset(data, DataSpec(size=SIZE), task.read_labels)
+    decode = partial(Cache.of(dataset, folder).build, dataset, task.encode)
+    return times | {f"Decoding to {SIZE}": f"– / {timed(decode):.1f}"}
 
 
 def time_study(data: Path, folder: Path) -> Times:

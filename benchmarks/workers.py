@@ -7,8 +7,8 @@ import argparse
 import tempfile
 
 import bench
-from bench.project import Project
-from bench.store.records import Store
+from bench.store.history import Store
+from bench.store.project import Project
 from benchmarks.measure import SEGBENCH, header, row, run
 
 

@@ -16,11 +16,16 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
+import bench
+from bench.core.spec import DataSpec, Encoding, LabelClass, ModelCard
 from bench.data.dataset import read_dataset
 from bench.data.synthetic import write_sample
-from bench.spec import DataSpec, Encoding, LabelClass, ModelCard
+from bench.study.options import Options
+from bench.tasks import TASKS
 
 ROOT = Path(__file__).parent.parent
+FIXTURES = ROOT / "tests/fixtures"
+SEMANTIC = TASKS["semantic"]
 COMMAND = [sys.executable, str(ROOT / "run_bench.py")]
 STUDY = """
 models = ["narrow", "wide"]
@@ -106,9 +111,27 @@ class ToyProject:
         shutil.copytree(self.folder, folder)
         return ToyProject(folder, fresh=False)
 
-    def add_model(self, name, options):
+    def add(self, text):
         with (self.folder / "toy.toml").open("a") as file:
-            file.write(f'[model.{name}]\narchitecture = "toys:Toy"\noptions = {{ {options} }}\n')
+            file.write(text + "\n")
+
+    def add_model(self, name, options):
+        self.add(f'[model.{name}]\narchitecture = "toys:Toy"\noptions = {{ {options} }}')
+
+    def study(self, **options):
+        """Through the Python interface, which spares the command's start-up."""
+        return bench.run_study(self.folder / "toy.toml", out=self.folder, quiet=True, **options)
+
+    @contextmanager
+    def context(self, **options):
+        from bench.study.launch import open_study
+
+        with open_study(Options(self.folder / "toy.toml", out=self.folder, quiet=True, **options)) as context:
+            yield context
+
+    @property
+    def markdown(self):
+        return (self.report / "README.md").read_text()
 
     def run(self, *words, expect=0, env=None):
         return segbench("--study", "toy.toml", *words, cwd=self.folder, expect=expect, env=env)
@@ -132,7 +155,7 @@ class ToyProject:
 
     def outcome(self):
         """All that a study computed, without its timings."""
-        epochs = self.sql("SELECT run, epoch, train_loss, val_loss, val_dice, lr FROM bench_epochs ORDER BY 1, 2")
+        epochs = self.sql("SELECT run, epoch, train_loss, val_loss, score, lr FROM bench_epochs ORDER BY 1, 2")
         return epochs, self.csv()[["run", "status", "test_miou"]].to_dict("records")
 
 
@@ -166,7 +189,7 @@ def write_pairs(root, masks, suffix=".png", first=0, **options):
 
 
 def read(root, **settings):
-    return read_dataset(root, DataSpec(**settings))
+    return read_dataset(root, DataSpec(**settings), SEMANTIC.read_labels)
 
 
 def labels_of(dataset, stem="0"):

@@ -5,8 +5,8 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from bench.errors import InputError
-from bench.spec import Colour
+from bench.core.errors import InputError
+from bench.core.spec import Colour
 
 # In order of preference, for a dataset that has several.
 CLASS_FILE_NAMES = (

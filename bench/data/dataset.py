@@ -1,23 +1,27 @@
 """Read a folder into a Dataset: its pairs, classes, groups and splits, with an account of how it was read."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from bench.core import revisions
+from bench.core.errors import InputError, counted, some
+from bench.core.identity import digest, if_revised
+from bench.core.spec import DataSpec
+from bench.core.threads import Advance
 from bench.data import duplicates, splits
 from bench.data.classfile import ClassTable, read_class_file, stated_classes
 from bench.data.images import Shape, white_level
-from bench.data.labels import LabelReader, interpret
 from bench.data.layouts import find_pairs
 from bench.data.layouts.base import Found, Pair
 from bench.data.masks import GREY_TO_COLOUR, pack
-from bench.data.survey import Advance, Facts, survey
-from bench.errors import InputError, counted, some
-from bench.spec import DataSpec, digest
+from bench.data.reading import LabelReader, ReadLabels
+from bench.data.survey import Facts, survey
 
 MAX_DEFAULT_SIDE = 512
 MOST_PROBLEMS_SHOWN = 40
@@ -30,6 +34,13 @@ class Sample:
     content: str  # identifies the image's and the labels' content
     split: str
     group: int
+
+
+class Fold(NamedTuple):
+    """Indices of samples."""
+
+    train: list[int]
+    val: list[int]
 
 
 @dataclass(frozen=True)
@@ -61,9 +72,15 @@ class Dataset:
             return self.spec.size
         height, width = np.quantile([sample.shape for sample in self.samples], 0.75, axis=0, method="lower")
         scale = 1 if self.spec.crop else min(1, MAX_DEFAULT_SIDE / max(height, width))
-        return min(MAX_DEFAULT_SIDE, max(16, round(height * scale))), min(
-            MAX_DEFAULT_SIDE, max(16, round(width * scale))
-        )
+
+        def side(length: int) -> int:
+            return min(MAX_DEFAULT_SIDE, max(16, round(length * scale)))
+
+        return side(height), side(width)
+
+    def at_size(self, size: Shape) -> "Dataset":
+        """The same samples and splits at another working size."""
+        return self if size == self.size else replace(self, spec=self.spec.model_copy(update={"size": size}))
 
     @cached_property
     def scale(self) -> float:
@@ -74,17 +91,16 @@ class Dataset:
     @cached_property
     def fingerprint(self) -> str:
         content = [(sample.content, sample.split, sample.group) for sample in self.samples]
-        labels = (self.reader.encoding, sorted(self.reader.index_of.items()))
-        return digest(content, labels, self.size, self.spec.crop)
+        return digest(content, self.reader.identity, self.size, self.spec.crop, decoding=if_revised(revisions.DECODING))
 
-    def folds(self, count: int) -> list[tuple[list[int], list[int]]]:
-        """Training and validation samples of each fold. The test split stays out of all of them."""
+    def folds(self, count: int) -> list[Fold]:
+        """The test split stays out of all of them."""
         if count == 1:
-            return [(self.indices("train"), self.indices("val"))]
+            return [Fold(self.indices("train"), self.indices("val"))]
         pool = sorted(self.indices("train") + self.indices("val"))
         groups, keys = [s.group for s in self.samples], [s.content for s in self.samples]
         part = splits.deal(pool, [1 / count] * count, groups, keys, self.pixels[:, :-1] > 0, self.spec.split_seed)
-        return [([i for i in pool if part[i] != k], [i for i in pool if part[i] == k]) for k in range(count)]
+        return [Fold([i for i in pool if part[i] != k], [i for i in pool if part[i] == k]) for k in range(count)]
 
 
 class BadFiles(InputError):
@@ -114,7 +130,9 @@ def stated_colours(table: ClassTable | None) -> list[int]:
     return [int(pack(np.array(entry.colour))) for entry in entries if entry.colour] or greys
 
 
-def read_dataset(root: Path, spec: DataSpec, advance: Advance | None = None, strict: bool = True) -> Dataset:
+def read_dataset(
+    root: Path, spec: DataSpec, read_labels: ReadLabels, advance: Advance | None = None, strict: bool = True
+) -> Dataset:
     """With `strict` off, bad files are listed in `problems` instead of raised."""
     root = root.expanduser().resolve()
     found = find_pairs(root, spec)
@@ -128,7 +146,9 @@ def read_dataset(root: Path, spec: DataSpec, advance: Advance | None = None, str
     usable.sort(key=lambda item: (item[1].image_hash, item[1].label_hash, item[0].split or "", item[0].name))
     pairs, facts = [pair for pair, _ in usable], [fact for _, fact in usable]
     try:
-        return _assemble(root, spec, found, table, anchors, pairs, facts, problems)
+        reader, label_notes = read_labels(facts, [pair.name for pair in pairs], spec, table, found.void, anchors)
+        notes = [f"Layout: {found.description}.", *found.notes, *label_notes]
+        return _assemble(root, spec, pairs, facts, reader, notes, problems)
     except InputError:
         if fatal:  # the bad files come first, and may well be the cause
             raise BadFiles(root, problems) from None
@@ -138,21 +158,18 @@ def read_dataset(root: Path, spec: DataSpec, advance: Advance | None = None, str
 def _assemble(
     root: Path,
     spec: DataSpec,
-    found: Found,
-    table: ClassTable | None,
-    anchors: tuple[int, ...],
     pairs: list[Pair],
     facts: list[Facts],
+    reader: LabelReader,
+    notes: list[str],
     problems: list[str],
 ) -> Dataset:
     names, hashes = [pair.name for pair in pairs], [fact.image_hash for fact in facts]
-    reader, label_notes = interpret(facts, names, spec, table, found.void, anchors)
     pixels = reader.pixel_counts(facts)
     copies = duplicates.equal_sets(hashes)
     groups = duplicates.find_groups(pairs, facts, spec)
     alike = duplicates.equal_sets(groups.alike)
     assigned, made = splits.assign([pair.split for pair in pairs], groups, hashes, pixels[:, :-1] > 0, spec)
-    notes = [f"Layout: {found.description}.", *found.notes, *label_notes]
     if made:
         notes.append(f"Made a seeded {' and '.join(made)} split, keeping similar images together.")
     warnings = _split_warnings(names, assigned, pixels, reader)

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from bench.core.errors import InputError
+from bench.core.spec import DataSpec
 from bench.data.layouts.base import Pair
 from bench.data.survey import THUMBNAIL_SIDE, Facts
-from bench.errors import InputError
-from bench.spec import DataSpec
 
 NEAR_COPY = 0.98
 SCENE_LEVELS = (0.8, 0.85, 0.9, 0.95)

@@ -1,27 +1,23 @@
 """Decode photographs, whatever they were saved as, to upright 8-bit RGB."""
 
-import os
 import struct
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable
 from pathlib import Path
-from typing import IO, TypeVar
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps
+from PIL.ImageFile import ImageFile
+from PIL.TiffImagePlugin import TiffImageFile
 
-from bench.spec import MAX_IMAGE_PIXELS, MEAN
+from bench.core.spec import MAX_IMAGE_PIXELS, MEAN
 
 IMAGE_SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp", ".gif"})
-DECODE_ERRORS = (OSError, ValueError, SyntaxError, EOFError, struct.error)
+TOO_LARGE = (Image.DecompressionBombError, Image.DecompressionBombWarning)
+DECODE_ERRORS = (OSError, ValueError, SyntaxError, EOFError, struct.error, *TOO_LARGE)
 PADDING = tuple(round(channel) for channel in MEAN)
 Shape = tuple[int, int]  # height, width
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-
-Image.MAX_IMAGE_PIXELS = None  # open_image applies a higher limit, with a message that states it
 
 
 def open_image(file: Path | IO[bytes]) -> Image.Image:
@@ -29,9 +25,35 @@ def open_image(file: Path | IO[bytes]) -> Image.Image:
         image = Image.open(file)
     except Image.UnidentifiedImageError:
         raise ValueError("not an image in a known format") from None
+    except TOO_LARGE:
+        image = _open_past_pillows_limit(file)
     if image.width * image.height > MAX_IMAGE_PIXELS:
         image.close()
         raise ValueError(f"{image.height}×{image.width} is over the limit of {MAX_IMAGE_PIXELS:,} pixels")
+    return image
+
+
+def _open_past_pillows_limit(file: Path | IO[bytes]) -> ImageFile:
+    """Pillow's limit is lower than ours, but it guards the whole host program, so it is stepped round, not changed."""
+    source: Any = file
+    if isinstance(file, Path):
+        with file.open("rb") as stream:
+            start = stream.read(16)
+    else:
+        file.seek(0)
+        start = file.read(16)
+        file.seek(0)
+    try:
+        reader = next(reader for reader, accepts in Image.OPEN.values() if accepts and accepts(start))
+        image = reader(source, "")
+    except (StopIteration, *TOO_LARGE):  # WebP's own reader applies the limit too
+        raise ValueError(
+            "Pillow will not open so large an image in this format; save it as PNG, JPEG or TIFF"
+        ) from None
+    if isinstance(image, TiffImageFile) and image.width * image.height <= MAX_IMAGE_PIXELS:
+        # This format applies the limit again when it allocates its pixels, unless they are there already.
+        stored_size = image.tag_v2[ExifTags.Base.ImageWidth], image.tag_v2[ExifTags.Base.ImageLength]
+        image.im = Image.new(image.mode, stored_size).im
     return image
 
 
@@ -119,20 +141,3 @@ def tile_starts(length: int, tile: int, stride: int) -> list[int]:
     """Starts of the tiles that cover `length`; the last lies flush with the end."""
     last = max(0, length - tile)
     return [*range(0, last, stride), last]
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def in_threads(work: Callable[[Item], Result], items: Iterable[Item], ahead: int | None = None) -> Iterator[Result]:
-    """An ordered map that keeps only a few results waiting. Pillow and NumPy release the GIL."""
-    threads = min(usable_cores(), 8)
-    with ThreadPoolExecutor(threads) as pool:
-        waiting: deque[Future[Result]] = deque()
-        for item in items:
-            waiting.append(pool.submit(work, item))
-            if len(waiting) > (ahead or 2 * threads):
-                yield waiting.popleft().result()
-        while waiting:
-            yield waiting.popleft().result()

@@ -1,4 +1,4 @@
-"""Decode a label source to raw values, and write labels back in a dataset's own values."""
+"""Decode a label source to raw values, which a task then gives a meaning."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
+from bench.core.spec import Colour
 from bench.data.images import Shape, open_image
-from bench.spec import Colour, Encoding
 
 Kind = Literal["grey", "palette", "colour"]
 TRANSPARENT = 1 << 24
@@ -120,26 +120,3 @@ def histogram(values: NDArray) -> tuple[NDArray, NDArray]:
     heads, lengths = runs(values)
     distinct, index = np.unique(heads, return_inverse=True)
     return distinct, np.bincount(index, lengths).astype(np.int64)
-
-
-def colour_table(encoding: Encoding) -> NDArray:
-    """A row for each class, and a last one, black, that VOID indexes."""
-    return np.array([*(label.colour for label in encoding.classes), (0, 0, 0)], np.uint8)
-
-
-def to_image(labels: NDArray, encoding: Encoding) -> Image.Image:
-    """Class indices as a mask in the dataset's own values."""
-    codes = np.array([label.code for label in encoding.classes])
-    if encoding.kind == "colour":
-        table = np.column_stack([channels(codes), np.where(codes == TRANSPARENT, 0, 255)]).astype(np.uint8)
-        return Image.fromarray((table if TRANSPARENT in codes else table[:, :3])[labels])
-    image = Image.fromarray(codes.astype(np.uint8 if codes.max() < 256 else np.uint16)[labels])
-    if encoding.kind == "palette" and image.mode == "L":
-        palette = np.zeros((256, 3), np.uint8)
-        palette[codes] = colour_table(encoding)[:-1]
-        image.putpalette(palette.tobytes())
-    return image
-
-
-def overlay(pixels: NDArray, labels: NDArray, encoding: Encoding) -> NDArray:
-    return pixels // 2 + (colour_table(encoding) // 2)[labels]

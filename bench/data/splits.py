@@ -7,9 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from bench.core.errors import InputError, counted
+from bench.core.spec import DataSpec
 from bench.data.duplicates import Groups
-from bench.errors import InputError, counted
-from bench.spec import DataSpec
 
 SPLITS = ("train", "val", "test")
 LEFT_OUT = "left out"

@@ -3,29 +3,29 @@
 import hashlib
 import io
 import json
-import os
 import sqlite3
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
-import platformdirs
 from PIL import Image
 
+from bench.core import revisions
+from bench.core.errors import InputError
+from bench.core.files import cache_home, stamp
+from bench.core.identity import digest, if_revised
+from bench.core.spec import MAX_CLASSES
+from bench.core.threads import Advance, in_threads
 from bench.data import lossy
-from bench.data.images import DECODE_ERRORS, Shape, in_threads, is_deep, open_image, read_image
+from bench.data.images import DECODE_ERRORS, Shape, is_deep, open_image, read_image
 from bench.data.layouts.base import Pair
 from bench.data.masks import Kind, RawMask, histogram, runs
-from bench.errors import InputError
-from bench.files import stamp
-from bench.spec import MAX_CLASSES, digest
 
 THUMBNAIL_SIDE = 32
 FACTS_FORMAT = 1
-Advance = Callable[[int, int], None]  # done, total
 
 
 @dataclass
@@ -42,10 +42,6 @@ class Facts:
     colours: list[int] | None = None  # of a palette, one for each value
     solid: list[int] = field(default_factory=list)  # the values that fill a 2×2 block somewhere
     lossy: bool = False
-
-
-def cache_home() -> Path:
-    return Path(os.environ.get("SEGBENCH_CACHE") or platformdirs.user_cache_dir("segbench"))
 
 
 def survey(
@@ -73,7 +69,8 @@ def survey(
 def _remembered(
     root: Path, pairs: Sequence[Pair], lossy_masks: bool | None, anchors: tuple[int, ...], advance: Advance | None
 ) -> list[Facts]:
-    index = cache_home() / "facts" / f"{digest(FACTS_FORMAT, str(root), lossy_masks, anchors)}.db"
+    reading = digest(FACTS_FORMAT, str(root), lossy_masks, anchors, decoding=if_revised(revisions.DECODING))
+    index = cache_home() / "facts" / f"{reading}.db"
     names = [ascii(pair.name) for pair in pairs]
     stamps = [ascii((stamp(p.image), str(p.label.file), stamp(p.label.file), p.label.variant)) for p in pairs]
     known = _load(index)

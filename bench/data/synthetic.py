@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
+from bench.core.files import replacing
 from bench.data.images import resize_labels
-from bench.files import replacing
 
 NAME = "synthetic-football-1"  # change the number with the drawing, since the folder is reused
 CLASSES = ("pitch", "crowd", "advertising", "team A", "team B", "ball")

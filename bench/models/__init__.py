@@ -1,1 +1,1 @@
-"""From a name to a network. Only `catalogue` may be imported without paying for torch."""
+"""From a name to a network. `catalogue`, `sources` and `weights` need no torch."""

@@ -13,12 +13,12 @@ import torch.nn.functional as F
 from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
 
-from bench.errors import InputError, unknown
+from bench.core.errors import InputError, unknown
+from bench.core.spec import MEAN, STD, ModelSpec
 from bench.models import vgg
 from bench.models.unet import UNet
 from bench.models.upsampling import EncoderDecoder
-from bench.models.weights import weights_file
-from bench.spec import MEAN, STD, ModelSpec
+from bench.models.weights import VGG16, weights_file
 
 PLAIN: dict[str, Callable[..., nn.Module]] = {"classic_unet": UNet, "encoder_decoder": EncoderDecoder}
 ON_VGG: dict[str, Callable[..., nn.Module]] = {
@@ -87,10 +87,10 @@ class Segmenter(nn.Module):
 def build(spec: ModelSpec, classes: int, size: tuple[int, int], sources: Sources, blank: bool = False) -> Segmenter:
     """`blank` skips pretrained weights, for a caller about to load its own."""
     pretrained = spec.pretrained and not blank
-    if ":" in spec.architecture:
+    if spec.is_users_code:
         network = _user_function(spec.architecture, sources.code)(classes, **spec.options)
     elif spec.architecture in ON_VGG:
-        trunk = vgg.make_trunk(weights_file(vgg.WEIGHTS, sources.weights) if pretrained else None, not blank)
+        trunk = vgg.make_trunk(weights_file(VGG16, sources.weights) if pretrained else None, not blank)
         network = ON_VGG[spec.architecture](trunk, classes, **spec.options)
     elif spec.architecture in PLAIN:
         if spec.pretrained:
@@ -103,10 +103,10 @@ def build(spec: ModelSpec, classes: int, size: tuple[int, int], sources: Sources
 
 def check_weights(spec: ModelSpec, folder: Path | None) -> None:
     """Fetch a model's pretrained weights, and raise if they cannot be had or opened."""
-    if not spec.pretrained or ":" in spec.architecture or spec.architecture in PLAIN:
+    if not spec.pretrained or spec.is_users_code or spec.architecture in PLAIN:
         return
     if spec.architecture in ON_VGG:
-        repository = vgg.WEIGHTS
+        repository = VGG16
     else:
         from bench.models import smp
 

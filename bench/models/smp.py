@@ -11,16 +11,15 @@ import timm
 from safetensors.torch import load_file
 from torch import nn
 
-from bench.errors import InputError, unknown
-from bench.models.weights import weights_file
-from bench.spec import ModelSpec
+from bench.core.errors import InputError, unknown
+from bench.core.spec import ModelSpec
+from bench.models.weights import DEFAULT_ENCODER, weights_file
 
 ARCHITECTURES: dict[str, Any] = {
     name.lower(): value
     for name, value in vars(smp).items()
     if inspect.isclass(value) and issubclass(value, smp.base.SegmentationModel)
 }
-DEFAULT_ENCODER = "resnet34"
 Statistics = tuple[tuple[float, ...], tuple[float, ...]]
 
 

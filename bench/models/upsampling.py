@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from bench.errors import unknown
+from bench.core.errors import unknown
 from bench.models.unet import conv_block
 
 MODES = ("nails", "nearest", "bilinear", "bicubic", "unpool", "transposed", "none")

@@ -12,9 +12,8 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
-from bench.errors import InputError
+from bench.core.errors import InputError
 
-WEIGHTS = "timm/vgg16.tv_in1k"
 STAGES = ((64, 2), (128, 2), (256, 3), (512, 3), (512, 3))  # channels and convolutions before each pooling
 FEATURES = 4096
 # Channels and scale of pool4 and pool3. The paper's 0.01 and 0.0001 suit 0-255 inputs and SGD; with normalised

@@ -1,18 +1,56 @@
 """Find pretrained weights, in the user's folder or on the Hugging Face hub. There is no fallback to random ones."""
 
+import glob
+import re
 from pathlib import Path
 
-from bench.errors import InputError
+from bench.core.errors import InputError
+from bench.core.spec import ModelSpec
+
+VGG16 = "timm/vgg16.tv_in1k"
+ON_VGG16 = ("window_vgg", "conv_vgg", "bilinear_vgg", "fcn32s", "fcn16s", "fcn8s")
+DEFAULT_ENCODER = "resnet34"
+# Of the hub's files for the built-in models: VGG16 and ResNet34.
+PUBLISHED_SHA256 = {
+    "57b026918159a6bf9faf8405c3a551903768e7138989d9c6224a14227203fad8",
+    "0bb82595a564991a9d424708b33f5d843f5aaed7f6c0886ff10849ff97022235",
+}
+
+
+def _patterns(repository: str) -> list[str]:
+    """Where a folder may hold a repository's weights."""
+    name = repository.rpartition("/")[2]
+    return [f"{name}.safetensors", f"{name}/model.safetensors", f"{repository}/model.safetensors"]
+
+
+def files_in_folder(model: ModelSpec, folder: Path) -> list[Path]:
+    """The files that a pretrained model may load.
+
+    Only timm knows an encoder's default variant, and asking it takes torch. So this gives every variant that fits
+    the encoder's name, or else, since a few repositories are named otherwise, every file.
+    """
+    encoder = model.encoder or DEFAULT_ENCODER
+    if model.architecture in ON_VGG16:
+        repository = VGG16
+    elif re.fullmatch(r"resnet\d+", encoder):
+        repository = f"timm/{encoder}.tv_in1k"
+    else:
+        name = glob.escape(encoder.removeprefix("tu-"))
+        repository = f"*/{name}" if "." in name else f"*/{name}.*"
+    for patterns in (_patterns(repository), _patterns("*/*")):
+        if files := [file for pattern in patterns for file in folder.glob(pattern)]:
+            return files
+    raise InputError(
+        f"The weights folder {folder} holds no weights. Save each repository's model.safetensors there as, for "
+        "example, resnet34.tv_in1k.safetensors."
+    )
 
 
 def weights_file(repository: str, folder: Path | None) -> Path:
     """`repository` is a hub name such as timm/vgg16.tv_in1k."""
     name = repository.rpartition("/")[2]
     if folder:
-        candidates = [
-            folder / f"{name}.safetensors",
-            *(folder / sub / "model.safetensors" for sub in (name, repository)),
-        ]
+        candidates = [folder / path for path in _patterns(repository)]
         if found := next((file for file in candidates if file.is_file()), None):
             return found
         raise InputError(

@@ -8,19 +8,15 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from bench.report.results import Results, best_trial
+from bench.report.results import Results, val_column
 from bench.report.style import GREY, colour, figure, log_axis, shortened
 from bench.report.verdict import recommended
 
 FATES = {"complete": "o", "pruned": "x", "diverged": "v", "failed": "s"}
 
 
-def _trained(results: Results) -> pd.DataFrame:
-    return results.table[results.table.val_dice.notna()]
-
-
 def summary(results: Results) -> Figure | None:
-    table = _trained(results)
+    table = results.trained
     if table.empty:
         return None
     chart, axes = figure(1.6 + 0.5 * len(table), 2, 2, sharey=True)
@@ -28,8 +24,7 @@ def summary(results: Results) -> Figure | None:
     panels = {
         "train_loss": ("Train loss at the best epoch (lower is better)", ".3f"),
         "train_seconds": ("Training seconds" + (" (mixed devices: see the table)" if len(mixed) > 1 else ""), ",.1f"),
-        "val_dice": ("Validation Dice", ".3f"),
-        "val_miou": ("Validation mIoU", ".3f"),
+        **{val_column(metric): (f"Validation {metric.title}", ".3f") for metric in results.task.main_metrics},
     }
     for panel, (column, (title, form)) in zip(axes.flat, panels.items()):
         values = table[column].clip(lower=1e-4)
@@ -53,7 +48,11 @@ def curves(results: Results) -> Figure | None:
     chart, axes = figure(3.9 * blocks, 2 * blocks, columns)
     history = results.history
     losses = history[["train_loss", "val_loss"]].stack()
-    panels = (("train_loss", "val_loss", "Loss: train —, val ┄"), ("val_dice", "val_miou", "Val: Dice —, mIoU ┄"))
+    first, second = results.task.main_metrics
+    panels = (
+        ("train_loss", "val_loss", "Loss: train —, val ┄"),
+        (val_column(first), val_column(second), f"Val: {first.title} —, {second.title} ┄"),
+    )
     for panel in axes.flat:
         panel.set_visible(False)
     for index, model in enumerate(models):
@@ -84,7 +83,7 @@ def differences(results: Results) -> Figure | None:
     for other, gap in drawn.items():
         panel.errorbar(gap.value, other, xerr=gap.margin, fmt="o", capsize=3, color=colour(results, other))
     panel.axvline(0, color=colour(results, best or ""))
-    panel.set(ylim=(len(drawn) - 0.5, -0.5), xlabel=f"Test mIoU minus that of {best}")
+    panel.set(ylim=(len(drawn) - 0.5, -0.5), xlabel=f"Test {results.task.compares.title} minus that of {best}")
     panel.grid(axis="x")
     return chart
 
@@ -95,29 +94,32 @@ def pareto(results: Results) -> Figure | None:
         return None
     one_device = table.latency_device.nunique() == 1
     price = (1000 * table.latency_seconds if one_device else table.flops / 1e9).clip(lower=1e-3).sort_values()
-    score = table.test_miou[price.index]
+    score = table[results.comparing][price.index]
     front = score[score >= score.cummax()]
     chart, [[panel]] = figure(max(3.6, 0.3 * len(table)))
     panel.step(price[front.index], front, where="post", color=GREY, linewidth=1, linestyle="--", label="Pareto front")
-    for index, (model, row) in enumerate(table.iterrows()):
-        spread = [[max(0, row.test_miou - row.test_miou_low)], [max(0, row.test_miou_high - row.test_miou)]]
+    for index, model in enumerate(table.index):
+        low, high = results.intervals[model]
+        spread = [[max(0, score[model] - low)], [max(0, high - score[model])]]
         marker = "osD^vP"[index % 6]
-        panel.errorbar(price[model], row.test_miou, spread, fmt=marker, color=colour(results, model), label=model, lw=1)
+        panel.errorbar(price[model], score[model], spread, fmt=marker, color=colour(results, model), label=model, lw=1)
     log_axis(panel, "x", price.min() / 1.5, price.max() * 1.5)
     unit = "Latency for one image, ms" if one_device else "GFLOP for one image (latencies are from different devices)"
-    panel.set(xlabel=unit, ylabel="Test mIoU")
+    panel.set(xlabel=unit, ylabel=f"Test {results.task.compares.title}")
     panel.grid()
     chart.legend(loc="outside right upper")
     return chart
 
 
-def _scatter_trials(panel: Axes, trials: pd.DataFrame, x: str, shade: str) -> None:
+def _scatter_trials(results: Results, panel: Axes, trials: pd.DataFrame, x: str, shade: str) -> None:
     for status, same in trials.groupby("status"):
-        panel.scatter(same[x], same.val_dice.fillna(0), 24, shade, marker=FATES[status], label=status, clip_on=False)
+        panel.scatter(
+            same[x], same[results.selecting].fillna(0), 24, shade, marker=FATES[status], label=status, clip_on=False
+        )
     if x != "trial":
         log_axis(panel, "x", trials[x].min() / 1.6, trials[x].max() * 1.6)
-    if (best := best_trial(trials)) is not None:
-        panel.scatter(best[x], best.val_dice, 130, "none", edgecolors="black", label="chosen", clip_on=False)
+    if (best := results.best_trial(trials)) is not None:
+        panel.scatter(best[x], best[results.selecting], 130, "none", edgecolors="black", label="chosen", clip_on=False)
     panel.grid()
 
 
@@ -129,12 +131,12 @@ def search(results: Results) -> Figure | None:
     for panel, (x, label) in zip(
         panels, {"trial": "Trial", "lr": "Learning rate", "weight_decay": "Weight decay"}.items()
     ):
-        _scatter_trials(panel, trials, x, GREY)
+        _scatter_trials(results, panel, trials, x, GREY)
         panel.set_xlabel(label)
-    best_so_far = trials.val_dice.where(trials.status == "complete").cummax().ffill()
+    best_so_far = trials[results.selecting].where(trials.status == "complete").cummax().ffill()
     panels[0].step(trials.trial, best_so_far, where="post", color="black", linewidth=1, label="best so far")
     panels[0].xaxis.set_major_locator(MaxNLocator(6, integer=True))
-    panels[0].set_ylabel("Validation Dice")
+    panels[0].set_ylabel(f"Validation {results.task.selects.title}")
     chart.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=6)
     return chart
 
@@ -145,15 +147,15 @@ def rates(results: Results) -> Figure | None:
         return None
     columns = min(len(own), 3)
     chart, axes = figure(0.4 + 1.9 * -(-len(own) // columns), -(-len(own) // columns), columns, sharey=True)
-    shared = best_trial(results.shared_trials)
+    shared = results.best_trial(results.shared_trials)
     for panel, (model, trials) in zip(axes.flat, own.items()):
-        _scatter_trials(panel, trials, "lr", colour(results, model))
+        _scatter_trials(results, panel, trials, "lr", colour(results, model))
         if shared is not None:
             panel.axvline(shared.lr, color=GREY, linewidth=1, linestyle="--")
         panel.set_title(model)
     for panel in axes.flat[len(own) :]:
         panel.set_visible(False)
-    axes[0, 0].set_ylim(0, 1.15 * np.nanmax([0.01, *(t.val_dice.max() for t in own.values())]))
+    axes[0, 0].set_ylim(0, 1.15 * np.nanmax([0.01, *(t[results.selecting].max() for t in own.values())]))
     chart.supxlabel("Learning rate. ● complete, × pruned, ▼ diverged, ○ chosen, ┄ the shared rate", fontsize=9)
-    chart.supylabel("Validation Dice", fontsize=9)
+    chart.supylabel(f"Validation {results.task.selects.title}", fontsize=9)
     return chart

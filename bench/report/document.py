@@ -5,29 +5,32 @@ import json
 import textwrap
 import warnings
 from collections import defaultdict
+from collections.abc import Callable
 from typing import Any
 
 import jinja2
 import matplotlib
 from markdown_it import MarkdownIt
 
-from bench.report import charts, pictures, style, tables, text
+from bench.core.spec import Space
+from bench.report import charts, pictures, style, tables, text, tuning
 from bench.report.results import Results
+from bench.report.settings import SIZE, as_cell
 from bench.report.verdict import recommended, verdict
 
-CHARTS = (
-    *(charts.summary, charts.differences, charts.pareto, charts.curves, charts.search, charts.rates),
-    *(pictures.class_iou, pictures.confusion, pictures.predictions, pictures.worst),
-)
+Place = Callable[[str, bytes], str]  # takes a file's usual name and its content, and returns the name that it gets
 
 
-def render(results: Results) -> dict[str, bytes]:
-    files = {}
-    with matplotlib.rc_context(style.SETTINGS), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # the tables spell every name
-        for draw in CHARTS:
-            if chart := draw(results):
-                files[f"{draw.__name__}.png"] = style.png(chart)
+def render(results: Results, place: Place) -> None:
+    drawn = _draw_charts(results)
+    sheets = {
+        "results": results.runs,
+        "history": results.history,
+        "trials": results.trials,
+        f"class_{results.task.by_class.key}": results.class_scores.reset_index(),
+    }
+    chart_files = {name: place(f"{name}.png", png) for name, png in drawn.items()}
+    csv_files = [place(f"{name}.csv", text.csv(frame)) for name, frame in sheets.items()]
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("bench.report"),
         autoescape=jinja2.select_autoescape(["html.j2"]),
@@ -36,50 +39,74 @@ def render(results: Results) -> dict[str, bytes]:
         keep_trailing_newline=True,
     )
     templates.filters |= {"escaped": text.escaped, "fenced": text.fenced}
-    markdown = templates.get_template("report.md.j2").render(_content(results), charts=files)
-    page = templates.get_template("page.html.j2").render(title=results.comparison.label, body=_html(markdown, files))
-    return files | {
-        "results.csv": text.csv(results.runs),
-        "history.csv": text.csv(results.history),
-        "trials.csv": text.csv(results.trials),
-        "class_iou.csv": text.csv(results.class_iou.reset_index()),
-        "report.html": page.encode(errors="replace"),
-        "README.md": markdown.encode(errors="replace"),
+    csv_links = text.listed([f"[{name}]({name})" for name in csv_files])
+    markdown = templates.get_template("report.md.j2").render(_content(results), charts=chart_files, csv_links=csv_links)
+    body = _html(markdown, {chart_files[name]: png for name, png in drawn.items()})
+    page = templates.get_template("page.html.j2").render(title=results.comparison.label, body=body)
+    place("report.html", page.encode(errors="replace"))
+    place("README.md", markdown.encode(errors="replace"))
+
+
+def _draw_charts(results: Results) -> dict[str, bytes]:
+    drawers = {
+        "summary": charts.summary,
+        "differences": charts.differences,
+        "pareto": charts.pareto,
+        "curves": charts.curves,
+        "search": charts.search,
+        "rates": charts.rates,
+        f"class_{results.task.by_class.key}": pictures.by_class,
+        "confusion": pictures.confusion,
+        "predictions": pictures.predictions,
+        "worst": pictures.worst,
     }
+    with matplotlib.rc_context(style.SETTINGS), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the tables spell every name
+        return {name: style.png(chart) for name, draw in drawers.items() if (chart := draw(results))}
 
 
 def _content(results: Results) -> dict[str, Any]:
     best, marks = recommended(results), tables.TimeMarks(results)
-    versions = defaultdict(set)
-    for run in results.records.values():
-        for name, version in (run.environment or {}).items():
-            versions[name].add(version)
-    planned = sum(e.seeds * (1 if e.tuning == "outside" else results.settings.folds) for e in results.entries.values())
-    settings = results.settings.model_dump(mode="json", include={"recipe", "search"})
-    settings["recipe"] = {
-        name: value for name, value in settings["recipe"].items() if name not in ("lr", "weight_decay")
-    }
-    settings["data"] = results.settings.data.model_dump(mode="json", exclude_defaults=True, exclude={"path"})
+    planned = sum(entry.planned_runs(results.settings.folds) for entry in results.entries.values())
     return {
         "comparison": results.comparison,
         "data": results.comparison.dataset,
         "study": results.settings,
+        "task": results.task,
+        "notable": results.chosen.notable,
         "best": best,
         "verdict": verdict(results),
-        "caveats": tables.caveats(results),
+        "caveats": tables.still_improving(results) + tuning.caveats(results),
         "runs_left": max(0, planned - len(results.runs)),
         "main_table": tables.main_table(results, marks),
+        "settings_table": tuning.settings_table(results),
         "times": marks.legend,
         "failures": tables.failures(results),
         "differences": tables.differences(results, best) if best else "",
         "pretraining": tables.pretraining(results),
         "costs": tables.costs(results, marks),
-        "class_iou": tables.class_iou(results),
-        "search_notes": tables.search_notes(results),
-        "own_rates": tables.own_rates(results),
-        "settings": "\n".join(f"{name}: {_spelt(keys)}" for name, keys in settings.items() if keys),
-        "versions": ", ".join(f"{name} {' and '.join(sorted(seen))}" for name, seen in versions.items()),
+        "class_scores": tables.class_scores(results),
+        "search_notes": tuning.search_notes(results),
+        "own_rates": tuning.own_rates(results),
+        "budgets_differ": tuning.budgets_differ(results),
+        "settings": _settings(results),
+        "versions": _versions(results),
     }
+
+
+def _settings(results: Results) -> str:
+    """What all entries share, and then what each was given or chose, in full precision."""
+    study, chosen = results.settings, results.chosen
+    shared = {
+        "recipe": study.recipe.model_dump(mode="json", exclude={*Space.RANGES, *chosen.notable}),
+        "search": study.search.model_dump(mode="json"),
+        "data": study.data.model_dump(mode="json", exclude_defaults=True, exclude={"path"}),
+    }
+    lines = [f"{name}: {_spelt(keys)}" for name, keys in shared.items() if keys]
+    for entry in chosen.by_entry:
+        own = {name: as_cell(name, value) if name == SIZE else value for name, value in chosen.shown(entry).items()}
+        lines.append(f"{entry}: {_spelt(own)}")
+    return "\n".join(lines)
 
 
 def _spelt(settings: dict[str, Any]) -> str:
@@ -87,13 +114,20 @@ def _spelt(settings: dict[str, Any]) -> str:
     return textwrap.fill(", ".join(pairs), 100, subsequent_indent="    ", break_long_words=False)
 
 
-def _html(markdown: str, files: dict[str, bytes]) -> str:
+def _versions(results: Results) -> str:
+    versions = defaultdict(set)
+    for run in results.records.values():
+        for name, version in (run.environment or {}).items():
+            versions[name].add(version)
+    return ", ".join(f"{name} {' and '.join(sorted(seen))}" for name, seen in versions.items())
+
+
+def _html(markdown: str, images: dict[str, bytes]) -> str:
     parser = MarkdownIt("commonmark", {"html": False}).enable("table")
     tokens = parser.parse(markdown)
     for token in tokens:
         for child in token.children or ():
             if child.type == "image":
-                child.attrSet(
-                    "src", "data:image/png;base64," + base64.b64encode(files[str(child.attrs["src"])]).decode()
-                )
+                content = base64.b64encode(images[str(child.attrs["src"])]).decode()
+                child.attrSet("src", f"data:image/png;base64,{content}")
     return parser.renderer.render(tokens, parser.options, {})

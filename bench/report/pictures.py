@@ -1,19 +1,20 @@
 """Charts of classes and of predictions. Each returns None when there is nothing to draw."""
 
+from functools import partial
+from typing import NamedTuple
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from numpy.typing import NDArray
 
-from bench import metrics
-from bench.data.masks import colour_table
 from bench.report.results import Results
 from bench.report.style import WIDTH, colour, figure, shortened
 from bench.report.verdict import recommended
-from bench.scoring import Arrays, picture_row
+from bench.tasks.pictures import Picture, Pictures
 
-MOST_CLASSES = 30  # in a chart; the table and class_iou.csv have all
+MOST_CLASSES = 30  # in a chart; the table and its CSV file have all
 MOST_NUMBERED_CELLS = 400
 TITLE_HEIGHT = 0.3  # inches
 
@@ -37,13 +38,13 @@ def _heatmap(panel: Axes, values: NDArray, rows: list[str], columns: list[str], 
             panel.text(column, row, text, ha="center", va="center", color=shade, fontsize=size, in_layout=False)
 
 
-def class_iou(results: Results) -> Figure | None:
-    frame = results.class_iou.dropna(how="all")
+def by_class(results: Results) -> Figure | None:
+    frame, metric = results.class_scores.dropna(how="all"), results.task.by_class.title
     if frame.empty:
         return None
-    title = "Test IoU by class"
+    title = f"Test {metric} by class"
     if len(frame) > MOST_CLASSES:
-        title = f"Test IoU of the {MOST_CLASSES} hardest of {len(frame)} classes"
+        title = f"Test {metric} of the {MOST_CLASSES} hardest of {len(frame)} classes"
         frame = frame.iloc[np.argsort(frame.max(axis=1).to_numpy(), kind="stable")[:MOST_CLASSES]]
     chart, [[panel]] = figure(1.4 + 0.24 * len(frame))
     _heatmap(panel, frame.to_numpy(), list(frame.index), list(frame.columns))
@@ -58,47 +59,50 @@ def class_iou(results: Results) -> Figure | None:
 def confusion(results: Results) -> Figure | None:
     if not (best := recommended(results)):
         return None
-    matrix = np.sum([results.confusion(run) for run in results.runs_of(best)], axis=0)[:, :-1]
+    matrix = np.sum([results.confusion(run) for run in results.runs_of(best)], axis=0)
     wrong = matrix.sum(0) + matrix.sum(1) - 2 * matrix.diagonal()
     occurring = np.flatnonzero(matrix.sum(0) + matrix.sum(1))
     shown = np.sort(occurring[np.argsort(-wrong[occurring], kind="stable")[:MOST_CLASSES]])
-    shares = metrics.ratio(matrix, np.broadcast_to(matrix.sum(1, keepdims=True), matrix.shape))[np.ix_(shown, shown)]
+    shares = (matrix / matrix.sum(1, keepdims=True).clip(min=1))[np.ix_(shown, shown)]
     names = [results.encoding.names[index] for index in shown]
     chart, [[panel]] = figure(1.6 + 0.24 * len(names))
-    _heatmap(
-        panel, np.nan_to_num(shares), names, names, hide_below=0.005 if shares.size <= MOST_NUMBERED_CELLS else 0.05
-    )
+    _heatmap(panel, shares, names, names, hide_below=0.005 if shares.size <= MOST_NUMBERED_CELLS else 0.05)
     which = f", for the {len(shown)} most confused classes" if len(shown) < len(occurring) else ""
     panel.set(title=f"Where {best} puts each true class's pixels{which}", xlabel="Predicted", ylabel="True")
     return chart
 
 
-def _pictures(results: Results) -> dict[str, Arrays]:
-    """Of each model's first seed."""
-    return {model: results.store.arrays(results.runs_of(model)[0], "pictures") for model in results.table.index}
+class Cell(NamedTuple):
+    pixels: NDArray
+    title: str
+    frame: str = "white"
 
 
-def _sheet(
-    results: Results, cells: list[list[tuple[NDArray, str, str]]], labels: list[NDArray], titled_rows: bool
-) -> Figure:
-    """Rows of pictures, each with a title and the colour of its frame, above a legend of the classes that show."""
+def _pictures(results: Results) -> dict[str, Pictures]:
+    """Of each entry's first seed."""
+    return {entry: results.pictures(results.runs_of(entry)[0]) for entry in results.table.index}
+
+
+def _sheet(results: Results, cells: list[list[Cell]], shown: list[Picture], titled_rows: bool) -> Figure:
+    """Rows of pictures above a legend of the classes that show."""
+    labels = [part for picture in shown for part in (picture.predicted, picture.truth)]
     seen = np.bincount(np.concatenate([part[part >= 0] for part in labels]), minlength=1)
     classes = [results.encoding.classes[i] for i in sorted(np.argsort(-seen)[:MOST_CLASSES]) if seen[i]]
     columns = max(map(len, cells))
-    aspect = min(1.2, max(pixels.shape[0] / pixels.shape[1] for row in cells for pixels, _, _ in row))
+    aspect = min(1.2, max(cell.pixels.shape[0] / cell.pixels.shape[1] for row in cells for cell in row))
     picture, legend = WIDTH / columns * aspect, 0.2 * (2 + len(classes) // 6)
     pitch = picture + (TITLE_HEIGHT + 0.08 if titled_rows else 0.05)
     height = len(cells) * pitch + legend + (0 if titled_rows else TITLE_HEIGHT + 0.08)
     chart = Figure((WIDTH, height), dpi=100)
-    for row, pictures in enumerate(cells):
+    for row, row_cells in enumerate(cells):
         bottom = legend + (len(cells) - 1 - row) * pitch
-        for column, (pixels, title, frame) in enumerate(pictures):
+        for column, cell in enumerate(row_cells):
             panel = chart.add_axes(((column + 0.02) / columns, bottom / height, 0.96 / columns, picture / height))
-            panel.imshow(pixels, interpolation="nearest")
+            panel.imshow(cell.pixels, interpolation="nearest")
             panel.set(xticks=[], yticks=[])
-            panel.spines[:].set(visible=True, color=frame, linewidth=1.5)
+            panel.spines[:].set(visible=True, color=cell.frame, linewidth=1.5)
             if titled_rows or row == 0:
-                panel.set_title(title, fontsize=8, pad=3)
+                panel.set_title(cell.title, fontsize=8, pad=3)
     patches = [
         Patch(facecolor=np.divide(c.colour, 255), edgecolor="black", label=shortened(c.name, 18)) for c in classes
     ]
@@ -108,29 +112,31 @@ def _sheet(
 
 
 def predictions(results: Results) -> Figure | None:
-    if not (by_model := _pictures(results)):
+    if not (by_entry := _pictures(results)):
         return None
-    first, palette = next(iter(by_model.values())), colour_table(results.encoding)
-    cells, labels = [], []
-    for image in first["examples"]:
-        row = [(first[f"image{image}"], "Image", "white")]
-        for model, pictures in by_model.items():
-            title = model if len(model) < 16 or len(by_model) > 6 else "_\n".join(model.rsplit("_", 1))
-            row.append((palette[pictures[f"labels{image}"][0]], title, colour(results, model)))
-            labels.append(pictures[f"labels{image}"])
-        cells.append([*row, (palette[first[f"labels{image}"][1]], "Truth", "white")])
-    if len(by_model) <= 6:
-        return _sheet(results, cells, labels, titled_rows=False)
-    return _sheet(results, [list(row) for row in zip(*cells)], labels, titled_rows=True)  # many models go down the page
+    first, few_entries = next(iter(by_entry.values())), len(by_entry) <= 6
+    paint = partial(results.task.paint, encoding=results.encoding)
+    cells, shown = [], []
+    for image in first.examples:
+        row = [Cell(first.by_image[image].pixels, "Image")]
+        for entry, pictures in by_entry.items():
+            title = "_\n".join(entry.rsplit("_", 1)) if few_entries and len(entry) >= 16 else entry
+            row.append(Cell(paint(pictures.by_image[image].predicted), title, colour(results, entry)))
+            shown.append(pictures.by_image[image])
+        cells.append([*row, Cell(paint(first.by_image[image].truth), "Truth")])
+    if few_entries:
+        return _sheet(results, cells, shown, titled_rows=False)
+    return _sheet(results, [list(row) for row in zip(*cells)], shown, titled_rows=True)  # many go down the page
 
 
 def worst(results: Results) -> Figure | None:
-    names, cells, labels = results.comparison.dataset["test_names"], [], []
-    for model, pictures in _pictures(results).items():
+    names, cells, shown = results.comparison.dataset["test_names"], [], []
+    for entry, pictures in _pictures(results).items():
         row = []
-        for image, miou in zip(pictures["worst"], pictures["worst_miou"]):
-            title = f"{model}, mIoU {miou:.2f}\n{shortened(names[image], 48)}"
-            row.append((picture_row(pictures, image, results.encoding), title, colour(results, model)))
-            labels.append(pictures[f"labels{image}"])
+        for image, score in pictures.worst.items():
+            title = f"{entry}, {results.task.compares.title} {score:.2f}\n{shortened(names[image], 48)}"
+            pixels = pictures.by_image[image].side_by_side(results.task, results.encoding)
+            row.append(Cell(pixels, title, colour(results, entry)))
+            shown.append(pictures.by_image[image])
         cells.append(row)
-    return _sheet(results, cells, labels, titled_rows=True) if cells else None
+    return _sheet(results, cells, shown, titled_rows=True) if cells else None

@@ -1,6 +1,5 @@
 """One comparison's contents as tables."""
 
-from dataclasses import fields
 from functools import cached_property
 from typing import Any
 
@@ -8,117 +7,154 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from bench import metrics
+from bench.core.spec import Epoch, Space
 from bench.report import uncertainty
-from bench.scoring import Arrays, overlap_by_group, total_confusion
-from bench.spec import Encoding, Epoch, Study
-from bench.store.records import Row, Store
+from bench.report.settings import Chosen, as_cell, column_for
+from bench.store.history import Store
+from bench.store.records import ComparisonRecord, Cost, Run, Status
+from bench.tasks import TASKS
+from bench.tasks.base import Arrays, Metric
+from bench.tasks.pictures import Pictures
 
-EPOCH_COLUMNS = [field.name for field in fields(Epoch)]
-RUN_COLUMNS = [
-    *("model", "seed", "fold", "status", "lr", "weight_decay", "best_epoch", "epochs", "train_loss", "val_dice"),
-    *("val_miou", "test_dice", "test_miou", "test_pixel_accuracy", "test_boundary_iou", "train_seconds"),
-    *("epochs_to_converge", "tuning", "device", "contended", "checkpoint", "run", "cause"),
-]
-TRIAL_COLUMNS = [
-    "search",
-    "model",
-    "trial",
-    "status",
-    "lr",
-    "weight_decay",
-    "val_dice",
-    "epochs",
-    "most_epochs",
-    "seconds",
-    "run",
-]
-MEANS = RUN_COLUMNS[RUN_COLUMNS.index("lr") : RUN_COLUMNS.index("tuning")]
-CONVERGED = 0.95  # of a run's best validation Dice
-ENDED = ("complete", "diverged", "failed")
+CONVERGED = 0.95  # of a run's best validation score
+COST_COLUMNS = ("parameters", "flops", "peak_bytes", "latency_seconds")
+RUN_DETAILS = ("tuning", "device", "contended", "checkpoint", "run", "cause")
+
+
+def val_column(metric: Metric) -> str:
+    return f"val_{metric.key}"
+
+
+def test_column(metric: Metric) -> str:
+    return f"test_{metric.key}"
 
 
 class Results:
-    """`table` has a row for each model, `runs` for each model and seed, `history` for each epoch of those runs,
-    `trials` for each trial of every search, and `class_iou` for each class."""
+    """`table` has a row for each entry, `runs` for each entry and seed, `history` for each epoch of those runs,
+    `trials` for each trial of every search, and `class_scores` for each class. The column `model` names the entry."""
 
-    def __init__(self, store: Store, comparison: Row) -> None:
+    def __init__(self, store: Store, comparison: ComparisonRecord) -> None:
         self.store, self.comparison = store, comparison
-        self.settings = Study.model_validate(comparison.settings)
-        self.encoding = Encoding.model_validate(comparison.dataset["encoding"])
-        self.entries = {entry.model: entry for entry in store.entries(comparison.id)}
+        self.settings, self.encoding = comparison.settings, comparison.encoding
+        self.task = TASKS[self.settings.task]
+        self.selecting, self.comparing = val_column(self.task.selects), test_column(self.task.compares)
+        self.entries = store.entries(comparison.id)
         standing = [run for entry in self.entries.values() for run in store.standing_runs(entry.family)]
-        self.records = {run.id: run for run in standing if run.status in ENDED}
+        self.records = {run.id: run for run in standing if run.status.has_ended}
+        searches = {comparison.search, *(entry.search for entry in self.entries.values())} - {None}
+        self.trial_records = [run for run in store.runs(search=list(searches)) if run.status.has_ended]
+        self.chosen = Chosen.of(comparison, self.entries, standing, self.trial_records)
 
     def __repr__(self) -> str:
-        return f"Results({self.comparison.label!r}, models={list(self.entries)})"
-
-    def _epochs(self, run_ids: list[str]) -> pd.DataFrame:
-        return pd.DataFrame([row._asdict() for row in self.store.epochs(run_ids)], columns=["run", *EPOCH_COLUMNS])
+        return f"Results({self.comparison.label!r}, entries={list(self.entries)})"
 
     @cached_property
-    def history(self) -> pd.DataFrame:
-        owners = [(run.spec["name"], run.spec["seed"], run.spec["fold"], run.id) for run in self.records.values()]
-        merged = pd.DataFrame(owners, columns=["model", "seed", "fold", "run"]).merge(self._epochs(list(self.records)))
-        return merged[["model", "seed", "fold", *EPOCH_COLUMNS, "run"]]
+    def curves(self) -> dict[str, list[Epoch]]:
+        return self.store.curves([*self.records, *(run.id for run in self.trial_records)])
 
     @cached_property
     def tests(self) -> dict[str, Arrays]:
-        return {name: self.store.arrays(name, "test") for name, run in self.records.items() if run.status == "complete"}
+        complete = [run for run in self.records.values() if run.status is Status.COMPLETE]
+        return {run.id: self.store.arrays(run.id, "test") for run in complete}
 
-    def confusion(self, run: str) -> NDArray:
-        return total_confusion(self.tests[run]["cells"], len(self.encoding.classes))
+    def pictures(self, run_id: str) -> Pictures:
+        return Pictures.from_arrays(self.store.arrays(run_id, "pictures"), self.task.compares)
+
+    def confusion(self, run_id: str) -> NDArray:
+        return self.task.confusion(self.tests[run_id], self.encoding)
+
+    @property
+    def test_groups(self) -> int:
+        """The number of independent test images."""
+        return len(set(self.comparison.dataset["test_groups"]))
+
+    def _validation(self, epoch: Epoch) -> dict[str, float]:
+        return {val_column(metric): epoch.metrics[metric.key] for metric in self.task.main_metrics}
+
+    @cached_property
+    def history(self) -> pd.DataFrame:
+        rows = [
+            {"model": run.spec.name, "seed": run.spec.seed, "fold": run.spec.fold, "run": run.id}
+            | vars(epoch)
+            | self._validation(epoch)
+            for run in self.records.values()
+            for epoch in self.curves[run.id]
+        ]
+        scores = map(val_column, self.task.main_metrics)
+        columns = ["model", "seed", "fold", "epoch", "train_loss", "val_loss", *scores, "lr", "seconds", "run"]
+        return pd.DataFrame(rows, columns=columns).astype({"val_loss": float})
+
+    @cached_property
+    def _numbers(self) -> list[str]:
+        """The columns of `runs` that `table` averages."""
+        main, others = self.task.main_metrics, self.task.test_metrics
+        scores = [*map(val_column, main), *map(test_column, main + others)]
+        return [*Space.RANGES, "best_epoch", "epochs", "train_loss", *scores, "train_seconds", "epochs_to_converge"]
 
     @cached_property
     def runs(self) -> pd.DataFrame:
         rows = [self._run_row(run) for run in self.records.values()]
         for entry in self.entries.values():
-            if entry.failure:
-                status = "diverged" if "diverged" in entry.failure else "failed"
-                failed = {
-                    "model": entry.model,
-                    "fold": 0,
-                    "status": status,
-                    "cause": entry.failure,
-                    "tuning": entry.tuning,
-                }
-                rows += [failed | {"seed": seed} for seed in range(entry.seeds)]
-        frame = pd.DataFrame(rows, columns=RUN_COLUMNS).astype(dict.fromkeys(MEANS, float))
+            if entry.failure:  # its search gave no settings, so it has no runs
+                failed = {"model": entry.name, "fold": 0, "cause": entry.failure, "tuning": entry.tuning.value}
+                rows += [failed | {"seed": seed, "status": str(entry.failure_status)} for seed in range(entry.seeds)]
+        columns = [
+            "model",
+            "seed",
+            "fold",
+            "status",
+            *self._numbers,
+            *RUN_DETAILS,
+            *map(column_for, self.chosen.notable),
+        ]
+        frame = pd.DataFrame(rows, columns=columns).astype(dict.fromkeys(self._numbers, float))
         return frame.astype(dict.fromkeys(("best_epoch", "epochs", "epochs_to_converge"), "Int64"))
 
-    def _run_row(self, run: Row) -> dict[str, Any]:
-        spec, tuning = run.spec, self.entries[run.spec["name"]].tuning
-        row = {"model": spec["name"], "seed": spec["seed"], "fold": spec["fold"], "status": run.status, "run": run.id}
-        row |= {"tuning": tuning, "device": run.device, "contended": run.contended, "cause": run.cause}
-        if tuning != "outside":
-            epochs = self.history[self.history.run == run.id]
-            row |= {name: spec["recipe"][name] for name in ("lr", "weight_decay")}
-            row |= {"epochs": len(epochs), "train_seconds": epochs.seconds.sum()}
-            if run.status == "complete":
-                best = epochs.loc[epochs.val_dice.idxmax()]
-                row |= {"best_epoch": best.epoch, **best[["train_loss", "val_dice", "val_miou"]]}
-                row["epochs_to_converge"] = epochs.epoch[epochs.val_dice >= CONVERGED * best.val_dice].min()
-                row["checkpoint"] = self.store.project.stored_path(self.store.project.checkpoint(run.id))
-        if run.status == "complete":
-            row |= {f"test_{name}": score for name, score in metrics.scores(self.confusion(run.id)).items()}
-            row["test_boundary_iou"] = float(metrics.mean_ratio(*self.tests[run.id]["boundary"]))
+    def _run_row(self, run: Run) -> dict[str, Any]:
+        entry = self.entries[run.spec.name]
+        row = {
+            "model": entry.name,
+            "seed": run.spec.seed,
+            "fold": run.spec.fold,
+            "status": run.status.value,
+            "run": run.id,
+            "tuning": entry.tuning.value,
+            "device": "; ".join(run.devices) or None,
+            "contended": run.contended,
+            "cause": run.cause,
+        }
+        if not entry.is_outside:
+            row |= self.chosen.cells(entry.name) | self._training_cells(run)
+        if run.status is Status.COMPLETE:
+            scores = self.task.scores(self.tests[run.id], self.encoding)
+            row |= {test_column(m): scores[m.key] for m in self.task.main_metrics + self.task.test_metrics}
         return row
+
+    def _training_cells(self, run: Run) -> dict[str, Any]:
+        curve, project = self.curves[run.id], self.store.project
+        cells: dict[str, Any] = {"epochs": len(curve), "train_seconds": sum(epoch.seconds for epoch in curve)}
+        if run.status is Status.COMPLETE:
+            best = max(curve, key=lambda epoch: epoch.score)
+            cells |= {"best_epoch": best.epoch, "train_loss": best.train_loss, **self._validation(best)}
+            cells["epochs_to_converge"] = next(e.epoch for e in curve if e.score >= CONVERGED * best.score)
+            cells["checkpoint"] = project.stored_path(project.checkpoint(run.id))
+        return cells
 
     @cached_property
     def complete(self) -> pd.DataFrame:
-        return self.runs[self.runs.status == "complete"]
+        return self.runs[self.runs.status == Status.COMPLETE]
 
-    def runs_of(self, model: str) -> list[str]:
-        return self.complete.run[self.complete.model == model].tolist()
+    def runs_of(self, entry: str) -> list[str]:
+        return self.complete.run[self.complete.model == entry].tolist()
 
     @cached_property
     def scores(self) -> dict[str, uncertainty.Scores]:
-        groups, classes = self.comparison.dataset["test_groups"], len(self.encoding.classes)
+        groups = self.comparison.dataset["test_groups"]
         scores: dict[str, uncertainty.Scores] = {}
-        for run in self.complete.itertuples():
-            model = scores.setdefault(run.model, uncertainty.Scores({}, seedless=run.tuning == "outside"))
-            counts = overlap_by_group(self.tests[run.run]["cells"], groups, classes)
-            model.by_replicate[run.seed, run.fold] = uncertainty.leave_one_out(*counts)
+        for run_id, test in self.tests.items():
+            spec = self.records[run_id].spec
+            own = scores.setdefault(spec.name, uncertainty.Scores({}, seedless=self.entries[spec.name].is_outside))
+            own.by_replicate[spec.seed, spec.fold] = self.task.resample(test, self.encoding, groups)
         return scores
 
     @cached_property
@@ -126,56 +162,75 @@ class Results:
         return uncertainty.differences(self.scores)
 
     @cached_property
-    def table(self) -> pd.DataFrame:
-        """Means over the complete runs, the best on validation first."""
-        by_model = self.complete.groupby("model", sort=False)
-        table = by_model[MEANS].mean().astype(float)
-        table["runs"] = by_model.size()
-        table["unfinished"] = (self.runs.status != "complete").groupby(self.runs.model).sum()
-        levels = {model: uncertainty.level(scores) for model, scores in self.scores.items()}
-        table["test_miou_low"] = [max(0.0, levels[model].low) for model in table.index]
-        table["test_miou_high"] = [min(1.0, levels[model].high) for model in table.index]
-        costs = [self.store.cost(self.entries[model].cost) for model in table.index]
-        for name in ("parameters", "flops", "peak_bytes", "latency_seconds"):
-            table[name] = [getattr(cost, name) if cost else np.nan for cost in costs]
-        table["latency_device"] = [cost.device if cost else None for cost in costs]
-        return table.sort_values("val_dice", ascending=False, kind="stable")
+    def intervals(self) -> dict[str, tuple[float, float]]:
+        """Of each entry's test score."""
+        levels = {name: uncertainty.level(scores) for name, scores in self.scores.items()}
+        return {name: (max(0.0, level.low), min(1.0, level.high)) for name, level in levels.items()}
 
     @cached_property
-    def class_iou(self) -> pd.DataFrame:
-        """Test IoU of each class and model, as the mean over seeds."""
-        columns = {
-            model: pd.DataFrame([metrics.class_iou(self.confusion(run)) for run in self.runs_of(model)]).mean()
-            for model in self.table.index
-        }
+    def table(self) -> pd.DataFrame:
+        """Means over the complete runs, the best on validation first."""
+        by_entry = self.complete.groupby("model", sort=False)
+        table = by_entry[self._numbers].mean().astype(float)
+        table["runs"] = by_entry.size()
+        table["unfinished"] = (self.runs.status != Status.COMPLETE).groupby(self.runs.model).sum()
+        table[f"{self.comparing}_low"] = [self.intervals[name][0] for name in table.index]
+        table[f"{self.comparing}_high"] = [self.intervals[name][1] for name in table.index]
+        costs: list[Cost | None] = [self.store.cost(self.entries[name].cost) for name in table.index]
+        for column in COST_COLUMNS:
+            table[column] = [getattr(cost, column) if cost else np.nan for cost in costs]
+        table["latency_device"] = [cost.device if cost else None for cost in costs]
+        for column in map(column_for, self.chosen.notable):
+            table[column] = by_entry[column].first()
+        return table.sort_values(self.selecting, ascending=False, kind="stable")
+
+    @property
+    def trained(self) -> pd.DataFrame:
+        """`table` without the outside entries."""
+        return self.table[self.table[self.selecting].notna()]
+
+    @cached_property
+    def class_scores(self) -> pd.DataFrame:
+        """The test score of each class and entry, as the mean over seeds."""
+
+        def mean_over_runs(entry: str) -> pd.Series:
+            by_run = [self.task.class_scores(self.tests[run_id], self.encoding) for run_id in self.runs_of(entry)]
+            return pd.DataFrame(by_run).mean()
+
+        columns = {entry: mean_over_runs(entry) for entry in self.table.index}
         frame = pd.DataFrame(columns, index=range(len(self.encoding.classes)))
         return frame.set_axis(pd.Index(self.encoding.names, name="class"))
 
     @cached_property
     def trials(self) -> pd.DataFrame:
-        searches = {self.comparison.search, *(entry.search for entry in self.entries.values())} - {None}
-        runs = [run for run in self.store.runs(search=list(searches)) if run.status in (*ENDED, "pruned")]
-        by_run = self._epochs([run.id for run in runs]).groupby("run")
-        best, count, seconds = by_run.val_dice.max(), by_run.size(), by_run.seconds.sum()
-        rows = [
-            (
-                *(run.search, run.spec["name"], run.trial, run.status),
-                *(run.spec["recipe"][name] for name in ("lr", "weight_decay")),
-                *(np.nan if run.status == "diverged" else best.get(run.id, np.nan), count.get(run.id, 0)),
-                *(run.spec["recipe"]["epochs"], seconds.get(run.id, 0.0), run.id),
-            )
-            for run in runs
-        ]
-        return pd.DataFrame(rows, columns=TRIAL_COLUMNS).sort_values(["search", "trial"], ignore_index=True)
+        columns = ["search", "model", "trial", "status", *Space.RANGES, self.selecting]
+        columns += ["epochs", "most_epochs", "seconds", "run", *self.chosen.searched]
+        frame = pd.DataFrame(list(map(self._trial_row, self.trial_records)), columns=columns)
+        return frame.sort_values(["search", "trial"], ignore_index=True)
+
+    def _trial_row(self, run: Run) -> dict[str, Any]:
+        curve, recipe = self.curves[run.id], run.spec.recipe
+        has_score = curve and run.status is not Status.DIVERGED
+        return {
+            "search": run.search,
+            "model": run.spec.name,
+            "trial": run.trial,
+            "status": run.status.value,
+            self.selecting: max(epoch.score for epoch in curve) if has_score else np.nan,
+            "epochs": len(curve),
+            "most_epochs": recipe.epochs,
+            "seconds": float(sum(epoch.seconds for epoch in curve)),
+            "run": run.id,
+            **{name: as_cell(name, getattr(recipe, name)) for name in Space.model_fields},
+        }
 
     @cached_property
     def shared_trials(self) -> pd.DataFrame:
         return self.trials[self.trials.search == self.comparison.search]
 
-    def own_trials(self, model: str) -> pd.DataFrame:
-        return self.trials[self.trials.search == self.entries[model].search]
+    def own_trials(self, entry: str) -> pd.DataFrame:
+        return self.trials[self.trials.search == self.entries[entry].search]
 
-
-def best_trial(trials: pd.DataFrame) -> pd.Series | None:
-    complete = trials[trials.status == "complete"]
-    return complete.loc[complete.val_dice.idxmax()] if len(complete) else None
+    def best_trial(self, trials: pd.DataFrame) -> pd.Series | None:
+        complete = trials[trials.status == Status.COMPLETE]
+        return complete.loc[complete[self.selecting].idxmax()] if len(complete) else None

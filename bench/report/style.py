@@ -31,8 +31,8 @@ SETTINGS: dict[Any, Any] = {
 }
 
 
-def colour(results: Results, model: str) -> str:
-    return COLOURS[results.entries[model].position % len(COLOURS)]
+def colour(results: Results, entry: str) -> str:
+    return COLOURS[list(results.entries).index(entry) % len(COLOURS)]
 
 
 def figure(height: float, rows: int = 1, columns: int = 1, **shared: Any) -> tuple[Figure, NDArray]:

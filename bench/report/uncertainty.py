@@ -2,7 +2,7 @@
 
 Images: a jackknife that leaves out one group of similar images at a time. Seeds: their sample variance, with the few
 degrees of freedom that it really has, which a bootstrap over three seeds would ignore. The two are joined by
-Satterthwaite's rule. docs/statistics.md has the reasons and the simulations.
+Satterthwaite's rule. docs/report.md has the reasons and the simulations.
 """
 
 import math
@@ -12,8 +12,6 @@ from itertools import combinations
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import stdtrit
-
-from bench.metrics import mean_ratio
 
 ALPHA = 0.05
 Replicate = tuple[int, int]  # seed and fold
@@ -39,7 +37,7 @@ class Estimate:
 
 @dataclass(frozen=True)
 class Scores:
-    """A model's mIoU for each replicate: on the whole test split, and then without each group in turn."""
+    """An entry's test score for each replicate: on the whole test split, and then without each group in turn."""
 
     by_replicate: dict[Replicate, NDArray]
     seedless: bool = False  # another tool's output, which stands as it is against every seed
@@ -47,12 +45,6 @@ class Scores:
     def table(self, replicates: list[Replicate]) -> NDArray:
         only = next(iter(self.by_replicate.values()))
         return np.array([only if self.seedless else self.by_replicate[replicate] for replicate in replicates])
-
-
-def leave_one_out(hits: NDArray, union: NDArray) -> NDArray:
-    """From [groups, classes] counts: the mIoU of all groups, followed by the mIoU without each."""
-    whole = mean_ratio(hits.sum(0), union.sum(0))
-    return np.append(whole, np.nan_to_num(mean_ratio(hits.sum(0) - hits, union.sum(0) - union), nan=float(whole)))
 
 
 def _jackknife_variance(without_each: NDArray) -> NDArray:
@@ -81,7 +73,7 @@ def _estimate(table: NDArray, alpha: float, pooled: tuple[float, float] | None =
 
 
 def level(scores: Scores) -> Estimate:
-    """The mean test mIoU with its 95% interval."""
+    """The mean test score with its 95% interval."""
     return _estimate(scores.table(list(scores.by_replicate)), ALPHA)
 
 

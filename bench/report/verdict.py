@@ -2,8 +2,9 @@
 
 import math
 
-from bench.errors import counted
+from bench.core.errors import counted
 from bench.report.results import Results
+from bench.report.settings import as_markdown, title_of
 from bench.report.text import code, listed
 
 FEW_IMAGES = 10
@@ -11,26 +12,26 @@ FEW_IMAGES = 10
 
 def recommended(results: Results) -> str | None:
     """The best on validation. The test split has no say, and a model with a failed seed comes last."""
-    trained = results.table[results.table.val_dice.notna()]
+    trained = results.trained
     reliable = trained[trained.unfinished == 0]
     return next(iter(reliable.index if len(reliable) else trained.index), None)
 
 
 def verdict(results: Results) -> list[str]:
-    best, table = recommended(results), results.table
+    best, table, groups = recommended(results), results.table, results.test_groups
     if best is None:
         return ["No model has finished training, so there is no verdict."]
-    row, groups = table.loc[best], len(set(results.comparison.dataset["test_groups"]))
-    interval = f" (95% interval {row.test_miou_low:.3f} to {row.test_miou_high:.3f})" if groups > 1 else ""
+    interval = " (95% interval {:.3f} to {:.3f})".format(*results.intervals[best]) if groups > 1 else ""
     why = "the only model so far" if len(table) == 1 else "the best on validation"
-    if table.val_dice.max() > row.val_dice:
+    if best != table.index[0]:
         why += " of those that finished every seed"
+    settings = [f"{title_of(name)} {as_markdown(name, value)}" for name, value in results.chosen.shown(best).items()]
     sentences = [
-        f"**Use {code(best)}**, {why}, with learning rate {row.lr:.2g} and weight decay {row.weight_decay:.2g}.",
-        f"Its test mIoU is **{row.test_miou:.3f}**{interval}.",
+        f"**Use {code(best)}**, {why}, with {listed(settings)}.",
+        f"Its test {results.task.compares.title} is **{table[results.comparing][best]:.3f}**{interval}.",
         *_rivals(results, best),
     ]
-    if table.runs[table.val_dice.notna()].min() == 1:
+    if results.trained.runs.min() == 1:
         sentences.append(
             "With one seed, the intervals cover the choice of test images but not the luck of training, so a "
             "difference may not repeat; `--seeds 3` covers both."

@@ -1,1 +1,1 @@
-"""All SQL: `database` opens and migrates, `records` reads and writes, `schema` has the tables."""
+"""What a project keeps: `project` knows its paths, and `history` reads and writes the `records` in its `database`."""

@@ -13,9 +13,9 @@ from urllib.parse import quote
 import sqlalchemy as sa
 from filelock import FileLock, Timeout
 
-from bench.errors import InputError, RunError
-from bench.project import Project
+from bench.core.errors import InputError, RunError
 from bench.store import schema
+from bench.store.project import Project
 
 if TYPE_CHECKING:
     from optuna.storages import RDBStorage
@@ -134,6 +134,22 @@ class Database:
 
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         return optuna.storages.RDBStorage(self.url.render_as_string(hide_password=False), self._engine_options)
+
+    def close(self) -> None:
+        """Let go of the file or the server. A later call connects again."""
+        self.engine.dispose()
+        if "optuna" in vars(self):
+            self.optuna.engine.dispose()
+
+    def is_locked(self, name: str) -> bool:
+        def give_up() -> None:
+            raise BlockingIOError
+
+        try:
+            with self.exclusive(name, give_up):
+                return False
+        except BlockingIOError:
+            return True
 
     @contextmanager
     def exclusive(self, name: str, on_wait: Callable[[], None] = lambda: None) -> Iterator[None]:

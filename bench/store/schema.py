@@ -1,57 +1,58 @@
-"""Our tables, which share a database with Optuna's. A change here needs a migration."""
+"""Our tables, which share a database with Optuna's. `records` explains the columns. A change needs a migration."""
 
 from sqlalchemy import JSON, Boolean, Column, Double, ForeignKey, Integer, LargeBinary, MetaData, Table, Text
 
-REVISIONS = ("0001",)
+REVISIONS = ("0001", "0002")
 VERSION_TABLE = "bench_version"
 
 metadata = MetaData()
 
-# The runs of one study that share their data and recipe, and so can stand in one report.
 comparisons = Table(
     "bench_comparisons",
     metadata,
     Column("id", Text, primary_key=True),
     Column("study", Text, nullable=False),
-    Column("label", Text, nullable=False),  # the report's folder
-    Column("data_path", Text),  # null for the synthetic demo
+    Column("label", Text, nullable=False),
+    Column("data_path", Text),
     Column("dataset", JSON, nullable=False),
     Column("settings", JSON, nullable=False),
     Column("command", Text, nullable=False),
-    Column("search", Text),  # the Optuna study on the fast model
+    Column("search", Text),
     Column("updated", Double, nullable=False),
 )
 
-# Which family of runs stands for a model in a comparison, and how its settings were chosen.
 entries = Table(
     "bench_entries",
     metadata,
     Column("comparison", Text, ForeignKey("bench_comparisons.id"), primary_key=True),
-    Column("model", Text, primary_key=True),
+    Column("name", Text, primary_key=True),
+    Column("model", Text, nullable=False),
+    *(Column(name, JSON, nullable=False) for name in ("size", "changes", "budget")),
     Column("position", Integer, nullable=False),
     Column("family", Text),
-    Column("tuning", Text, nullable=False),  # short, full, shared, fixed or outside
+    Column("tuning", Text, nullable=False),
     Column("search", Text),
     Column("seeds", Integer, nullable=False),
-    Column("failure", Text),  # why its search gave no settings
+    Column("failure", Text),
+    Column("failure_status", Text),
     Column("cost", Text),
 )
 
-# One training: a trial, if it has a search, and otherwise a benchmark run.
 runs = Table(
     "bench_runs",
     metadata,
     Column("id", Text, primary_key=True),
-    Column("key", Text, nullable=False, index=True),  # shared by the attempts at one spec
+    Column("key", Text, nullable=False, index=True),
     Column("attempt", Integer, nullable=False),
+    Column("rerun", Integer),
     Column("family", Text, nullable=False, index=True),
     Column("search", Text, index=True),
     Column("trial", Integer),
     Column("spec", JSON, nullable=False),
-    Column("status", Text, nullable=False),  # waiting, running, complete, pruned, diverged or failed
+    Column("status", Text, nullable=False),
     Column("cause", Text),
-    Column("progress", Double, nullable=False),  # in epochs
-    Column("device", Text),
+    Column("progress", Double, nullable=False),
+    Column("devices", JSON, nullable=False),
     Column("contended", Boolean, nullable=False),
     Column("environment", JSON),
     Column("updated", Double, nullable=False),
@@ -62,13 +63,12 @@ epochs = Table(
     metadata,
     Column("run", Text, ForeignKey("bench_runs.id"), primary_key=True),
     Column("epoch", Integer, primary_key=True),
-    *(
-        Column(name, Double, nullable=False)
-        for name in ("train_loss", "val_loss", "val_dice", "val_miou", "lr", "seconds")
-    ),
+    *(Column(name, Double, nullable=False) for name in ("train_loss", "score", "lr", "seconds")),
+    Column("val_loss", Double),
+    Column("metrics", JSON, nullable=False),
 )
 
-# Named arrays as an .npz: "test" holds each test image's confusion counts; "pictures" a few predictions.
+# Named arrays as an .npz: "test" holds the task's evidence of each test image; "pictures" a few predictions.
 arrays = Table(
     "bench_arrays",
     metadata,
@@ -83,4 +83,12 @@ costs = Table(
     Column("id", Text, primary_key=True),
     Column("device", Text, nullable=False),
     *(Column(name, Double, nullable=False) for name in ("parameters", "flops", "peak_bytes", "latency_seconds")),
+)
+
+# Inputs that format 1 left out of its ids, with the value that those ids stand for. Empty in a newer project.
+baselines = Table(
+    "bench_baselines",
+    metadata,
+    Column("subject", Text, primary_key=True),
+    Column("value", Text),
 )

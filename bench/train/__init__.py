@@ -1,1 +1,1 @@
-"""The one training loop and its parts. It knows nothing of Optuna, SQL or Ray."""
+"""The one training loop and its parts. It knows no task, and nothing of Optuna, SQL or Ray."""

@@ -2,25 +2,24 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from bench import metrics
-from bench.device import Device
+from bench.core.spec import NO_LIMIT, Epoch, Limit, RunSpec
 from bench.models.build import Segmenter
-from bench.spec import VOID, Epoch, RunSpec
-from bench.train.augment import Augment, draw_transforms
 from bench.train.average import AveragedWeights, FreshStatistics
-from bench.train.feed import Feed, even_batches
-from bench.train.loss import segmentation_loss
+from bench.train.device import Device
+from bench.train.feed import Batch, Feed, even_batches
+from bench.train.learner import Learner, Validation
 from bench.train.optimizer import make_optimizer
 
 # Reading the loss makes the host wait for a GPU, so there it is looked at only this often.
 GPU_STEPS_BETWEEN_CHECKS = 100
+AfterStep = Callable[[float], None]
 
 
 class Diverged(Exception):
@@ -36,14 +35,14 @@ class Position:
     steps: int = 0
     seconds: float = 0.0  # spent so far on the next one
     best_epoch: int = 0
-    best_dice: float = -1.0
+    best_score: float = -math.inf
 
 
 @dataclass
 class Training:
     spec: RunSpec
     model: Segmenter
-    classes: int
+    learner: Learner
     device: Device
     position: Position = field(default_factory=Position)
     best_weights: dict[str, Tensor] = field(default_factory=dict)
@@ -53,12 +52,11 @@ class Training:
         self.device.place(self.model)
         self.average = AveragedWeights(self.model) if recipe.average_weights else None
         self.statistics = FreshStatistics(self.model)
-        self.optimizer = make_optimizer(self.model, recipe, self.device.is_cuda)
+        self.optimizer = make_optimizer(self.learner.parameter_groups(self.model), recipe, self.device.is_cuda)
         self.plateau = torch.optim.lr_scheduler.ReduceLROnPlateau(
             self.optimizer, "max", recipe.plateau_factor, recipe.plateau_patience
         )
         self.scaler = self.device.scaler()
-        self.augment = Augment(self.device.where)
         self.loss_sum = torch.zeros((), device=self.device.where)
 
     @property
@@ -71,58 +69,50 @@ class Training:
         return at.epoch >= recipe.epochs or at.epoch - at.best_epoch >= recipe.patience
 
     def fit(
-        self, feed: Feed, train: Sequence[int], val: Sequence[int], after_step: Callable[[float], None] | None = None
+        self, train: Feed, val: Feed, after_step: AfterStep | None = None, limit: Limit = NO_LIMIT
     ) -> Iterator[Epoch]:
-        """Yield each epoch as it ends. `after_step` gets the progress in epochs, at moments fit to save the state."""
-        at, recipe = self.position, self.spec.recipe
-        if min(map(len, even_batches(np.asarray(train), recipe.batch_size))) == 1:
+        """Yield each epoch as it ends, until the run is `finished` or `limit` forbids its next step.
+
+        `after_step` gets the progress in epochs, at moments fit to save the state.
+        """
+        smallest_batch = even_batches(np.arange(len(train)), self.spec.recipe.batch_size)[-1]
+        if len(smallest_batch) == 1:
             self.model.tolerate_single_values()
         while not self.finished:
-            lr = self.optimizer.param_groups[0]["lr"]
-            train_loss = self._train_epoch(feed, np.asarray(train), after_step)
-            started = time.perf_counter()
-            val_loss, matrix = self.validate(feed, np.asarray(val))
-            if not math.isfinite(val_loss):
-                raise Diverged(f"the validation loss became {val_loss} in epoch {at.epoch + 1}")
-            scores = metrics.scores(matrix)
-            self.plateau.step(scores["dice"])
-            at.epoch += 1
-            if scores["dice"] > at.best_dice:
-                at.best_epoch, at.best_dice = at.epoch, scores["dice"]
-                self._keep_best()
-            seconds, at.batch, at.seconds = at.seconds + time.perf_counter() - started, 0, 0.0
-            self.loss_sum.zero_()
-            yield Epoch(at.epoch, train_loss, val_loss, scores["dice"], scores["miou"], lr, seconds)
+            train_loss = self._train_epoch(train, after_step, limit)
+            if train_loss is None:
+                return
+            yield self._end_epoch(train_loss, val)
 
-    def _train_epoch(self, feed: Feed, rows: np.ndarray, after_step: Callable[[float], None] | None) -> float:
-        at, recipe = self.position, self.spec.recipe
+    def _train_epoch(self, feed: Feed, after_step: AfterStep | None, limit: Limit) -> float | None:
+        """The epoch's mean loss, or None if the limit came first."""
+        at = self.position
         # Order and augmentation depend on seed and epoch alone: every model sees the same, and a resumed run too.
         rng = np.random.default_rng([self.spec.seed, self.spec.fold, at.epoch])
-        batches = even_batches(rng.permutation(rows), recipe.batch_size)
-        transforms = torch.from_numpy(draw_transforms(len(rows), recipe, rng)).to(self.device.where)
-        remaining = transforms.split([len(batch) for batch in batches])[at.batch :]
+        groups = even_batches(rng.permutation(len(feed)), self.spec.recipe.batch_size)
+        all_draws = torch.from_numpy(self.learner.draw_augmentation(len(feed), rng)).to(self.device.where)
+        draws_left = all_draws.split([len(group) for group in groups])[at.batch :]
         self.model.train()
         started = time.perf_counter()
-        for (images, labels), transform in zip(feed.batches(batches[at.batch :]), remaining):
-            self.step(*self.augment(images, labels, transform))
+        for batch, draws in zip(feed.batches(groups[at.batch :]), draws_left):
+            if limit.is_reached(at.steps):
+                return None
+            self.step(self.learner.augment(batch, draws))
             at.batch += 1
-            last = at.batch == len(batches)
+            is_last = at.batch == len(groups)
             if self.average:
-                self.average.update(at.steps, force=last)
-            check = last or not self.device.is_cuda or at.steps % GPU_STEPS_BETWEEN_CHECKS == 0
-            if check and not math.isfinite(loss := self.loss_sum.item()):
-                raise Diverged(f"the loss became {loss} in epoch {at.epoch + 1}, by step {at.batch}")
+                self.average.update(at.steps, force=is_last)
+            if is_last or not self.device.is_cuda or at.steps % GPU_STEPS_BETWEEN_CHECKS == 0:
+                self._check_loss()
             at.seconds += time.perf_counter() - started
             if after_step:
-                after_step(at.epoch + at.batch / len(batches))
+                after_step(at.epoch + at.batch / len(groups))
             started = time.perf_counter()
-        return self.loss_sum.item() / len(batches)
+        return self.loss_sum.item() / len(groups)
 
-    def step(self, images: Tensor, labels: Tensor) -> None:
+    def step(self, batch: Batch) -> None:
         self.statistics.before(self.position.steps)
-        with self.device.autocast():
-            scores = self.model(images)
-        loss = segmentation_loss(scores, labels, self.spec.recipe)
+        loss = self.learner.loss(self.model, batch)
         self.scaler.scale(loss).backward()
         self.scaler.step(self.optimizer)
         self.scaler.update()
@@ -130,21 +120,29 @@ class Training:
         self.loss_sum += loss.detach()
         self.position.steps += 1
 
+    def _check_loss(self) -> None:
+        if not math.isfinite(loss := self.loss_sum.item()):
+            raise Diverged(f"the loss became {loss} in epoch {self.position.epoch + 1}, by step {self.position.batch}")
+
+    def _end_epoch(self, train_loss: float, val: Feed) -> Epoch:
+        at, started = self.position, time.perf_counter()
+        lr = self.optimizer.param_groups[0]["lr"]
+        result = self.validate(val)
+        if result.loss is not None and not math.isfinite(result.loss):
+            raise Diverged(f"the validation loss became {result.loss} in epoch {at.epoch + 1}")
+        self.plateau.step(result.score)
+        at.epoch += 1
+        if result.score > at.best_score:
+            at.best_epoch, at.best_score = at.epoch, result.score
+            self._keep_best()
+        seconds = at.seconds + time.perf_counter() - started
+        at.batch, at.seconds = 0, 0.0
+        self.loss_sum.zero_()
+        return Epoch(at.epoch, train_loss, result.loss, result.score, result.metrics, lr, seconds)
+
     @torch.no_grad()
-    def validate(self, feed: Feed, rows: np.ndarray) -> tuple[float, np.ndarray]:
-        """The mean loss, and the confusion matrix of the whole split."""
-        model, classes = self.scored_model.eval(), self.classes
-        batches = even_batches(rows, self.spec.recipe.batch_size)
-        loss = torch.zeros((), device=self.device.where)
-        counts = torch.zeros((classes + 1) * classes, dtype=torch.int64, device=self.device.where)
-        with self.device.autocast():  # one context, so that the weights are cast once
-            for images, labels in feed.batches(batches):
-                scores = model(images)
-                loss += segmentation_loss(scores, labels, self.spec.recipe)
-                # Unlike bincount, scatter_add_ does not make the host wait. Void lands in a first row, dropped below.
-                cells = ((labels.long() - VOID) * classes + scores.max(1).indices).flatten()
-                counts.scatter_add_(0, cells, counts.new_ones(1).expand_as(cells))
-        return loss.item() / len(batches), counts.view(classes + 1, classes)[1:].cpu().numpy()
+    def validate(self, feed: Feed) -> Validation:
+        return self.learner.validate(self.scored_model.eval(), feed.in_order(self.spec.recipe.batch_size))
 
     def _keep_best(self) -> None:
         if self.spec.trial:

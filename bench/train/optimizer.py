@@ -1,42 +1,25 @@
-"""Fused AdamW, spared a needless copy on the CPU."""
+"""Fused AdamW, over one or several groups of parameters."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import torch
-from torch import Tensor, nn
-from torch.optim.adamw import adamw
+from torch import nn
 
-from bench.spec import Recipe
-
-
-def make_optimizer(model: nn.Module, recipe: Recipe, on_gpu: bool) -> torch.optim.AdamW:
-    trainable = [parameter for parameter in model.parameters() if parameter.requires_grad]
-    kind = torch.optim.AdamW if on_gpu else _ChannelsLastAdamW
-    return kind(trainable, recipe.lr, weight_decay=recipe.weight_decay, fused=True)
+from bench.core.spec import Recipe
+from bench.train.kernels import ChannelsLastAdamW
 
 
-class _ChannelsLastAdamW(torch.optim.AdamW):
-    """The CPU kernel reorders each channels-last gradient and then ignores the copy. In memory order, none is made."""
-
-    @torch.no_grad()
-    def step(self) -> None:  # type: ignore[override]
-        (group,) = self.param_groups
-        weights = [weight for weight in group["params"] if weight.grad is not None]
-        for weight in weights:
-            if not self.state[weight]:
-                moments = {name: torch.zeros_like(weight) for name in ("exp_avg", "exp_avg_sq")}
-                self.state[weight] = {"step": torch.zeros(()), **moments}
-        states = [self.state[weight] for weight in weights]
-        adamw(
-            [_in_memory_order(weight) for weight in weights],
-            [_in_memory_order(weight.grad) for weight in weights],
-            [_in_memory_order(state["exp_avg"]) for state in states],
-            [_in_memory_order(state["exp_avg_sq"]) for state in states],
-            [],
-            [state["step"] for state in states],
-            beta1=group["betas"][0],
-            beta2=group["betas"][1],
-            **{name: group[name] for name in ("lr", "weight_decay", "eps", "amsgrad", "maximize", "fused")},
-        )
+@dataclass(frozen=True)
+class ParameterGroup:
+    parameters: Sequence[nn.Parameter]
+    lr_factor: float = 1.0  # times the recipe's rate
 
 
-def _in_memory_order(tensor: Tensor) -> Tensor:
-    return tensor.permute(0, 2, 3, 1) if tensor.dim() == 4 else tensor
+def make_optimizer(groups: Sequence[ParameterGroup], recipe: Recipe, on_gpu: bool) -> torch.optim.AdamW:
+    settings = [
+        {"params": [weight for weight in group.parameters if weight.requires_grad], "lr": group.lr_factor * recipe.lr}
+        for group in groups
+    ]
+    kind = torch.optim.AdamW if on_gpu else ChannelsLastAdamW
+    return kind(settings, recipe.lr, weight_decay=recipe.weight_decay, fused=True)

@@ -3,12 +3,13 @@
 import time
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from bench.checkpoint import read_tensors, write_tensors
-from bench.project import COPIES_OF_WEIGHTS
+from bench.store.project import COPIES_OF_WEIGHTS
+from bench.train.checkpoint import read_tensors, write_tensors
 from bench.train.loop import Position, Training
 
 KIND = "resume"
@@ -29,8 +30,8 @@ def save(training: Training, file: Path) -> None:
     details = {
         "position": asdict(training.position),
         "averaged_at": training.average.updated_at if training.average else 0,
-        "lr": training.optimizer.param_groups[0]["lr"],
-        "plateau": {"best": max(training.plateau.best, -1.0), "num_bad_epochs": training.plateau.num_bad_epochs},
+        "rates": [group["lr"] for group in training.optimizer.param_groups],
+        "plateau": {"best": training.plateau.best, "num_bad_epochs": training.plateau.num_bad_epochs},
         "scaler": training.scaler.state_dict(),
     }
     write_tensors(file, KIND, {f"{g}/{name}": t for g, named in groups.items() for name, t in named.items()}, details)
@@ -38,7 +39,8 @@ def save(training: Training, file: Path) -> None:
 
 def restore(training: Training, file: Path) -> None:
     """Raises InputError, having changed nothing, if the file is damaged."""
-    tensors, details = read_tensors(file, KIND)
+    stored = read_tensors(file, KIND)
+    tensors, details = stored.tensors, _from_format_1(stored.details) if stored.format == 1 else stored.details
 
     def group(prefix: str) -> dict[str, Tensor]:
         return {name.removeprefix(prefix): tensor for name, tensor in tensors.items() if name.startswith(prefix)}
@@ -49,9 +51,10 @@ def restore(training: Training, file: Path) -> None:
     if training.average:
         training.average.model.load_state_dict(group("average/"))
         training.average.updated_at = details["averaged_at"]
-    settings = training.optimizer.param_groups[0]
-    settings["lr"] = details["lr"]
-    for index, parameter in enumerate(settings["params"]):
+    for settings, rate in zip(training.optimizer.param_groups, details["rates"], strict=True):
+        settings["lr"] = rate
+    parameters = [parameter for settings in training.optimizer.param_groups for parameter in settings["params"]]
+    for index, parameter in enumerate(parameters):
         # Fused AdamW miscomputes silently unless its state has the memory layout of the weights.
         training.optimizer.state[parameter] = {
             name: saved.to(parameter.device, copy=True) if name == "step" else torch.empty_like(parameter).copy_(saved)
@@ -63,6 +66,13 @@ def restore(training: Training, file: Path) -> None:
     training.position = Position(**details["position"])
     training.loss_sum.copy_(tensors["loop/loss_sum"])
     training.device.restore_random_state(tensors["loop/random"])
+
+
+def _from_format_1(details: dict[str, Any]) -> dict[str, Any]:
+    """It had one group of parameters, and named the best score after its metric."""
+    position = dict(details["position"])
+    position["best_score"] = position.pop("best_dice")
+    return details | {"position": position, "rates": [details["lr"]]}
 
 
 class Saver:

@@ -1,7 +1,7 @@
 import pytest
 
+from bench.core.errors import InputError
 from bench.data.classfile import ClassEntry, read_class_file
-from bench.errors import InputError
 
 COLOURED = (ClassEntry("sky", None, (1, 2, 3)), ClassEntry("goal bar", None, (40, 50, 60)))
 NUMBERED = (ClassEntry("sky", 0), ClassEntry("goal bar", 7))

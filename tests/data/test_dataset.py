@@ -1,20 +1,24 @@
 """Images, bad files, splits and the cache."""
 
+import io
 import json
 import os
 import shutil
+import subprocess
+import sys
 import time
 
 import numpy as np
 import pytest
 from PIL import Image
-from support import photo, read, save, segbench, stripes, without_torch, write_pairs
+from support import SEMANTIC, photo, read, save, segbench, stripes, without_torch, write_pairs
 
+import bench
+from bench.core.errors import InputError
+from bench.core.spec import VOID
 from bench.data import images, survey
 from bench.data.cache import Cache
 from bench.data.images import read_image
-from bench.errors import InputError
-from bench.spec import VOID
 
 MASK = stripes([0, 1])
 
@@ -75,6 +79,40 @@ def test_an_image_over_the_limit_is_refused_from_its_header(tmp_path, monkeypatc
     monkeypatch.setattr(images, "MAX_IMAGE_PIXELS", 100)
     with pytest.raises(InputError, match="over the limit of 100 pixels"):
         read(write_pairs(tmp_path, [MASK] * 3))
+
+
+def test_pillows_own_limit_is_left_alone():
+    code = "from PIL import Image as i; a = i.MAX_IMAGE_PIXELS; import bench.data.images; exit(i.MAX_IMAGE_PIXELS != a)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"format": kind} for kind in ("PNG", "JPEG", "BMP", "TIFF")] + [{"format": "TIFF", "compression": "tiff_lzw"}],
+    ids=str,
+)
+def test_images_past_pillows_limit_and_within_ours_are_read(tmp_path, monkeypatch, options):
+    save(file := tmp_path / "a", photo(0), **options)
+    expected = np.asarray(Image.open(file))
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
+    for source in (file, io.BytesIO(file.read_bytes())):
+        np.testing.assert_array_equal(read_image(source)[0], expected)
+    with pytest.raises(Image.DecompressionBombError):
+        Image.open(file)
+
+
+def test_a_format_that_stays_within_pillows_limit_says_what_to_do(tmp_path, monkeypatch):
+    save(tmp_path / "a.webp", photo(0))
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
+    with pytest.raises(ValueError, match="save it as PNG"):
+        read_image(tmp_path / "a.webp")
+
+
+def test_an_edited_contact_sheet_is_kept(tmp_path):
+    write_pairs(tmp_path / "data", [MASK] * 4)
+    first, again = (bench.check(tmp_path / "data", out=tmp_path)["contact_sheet"] for _ in range(2))
+    Image.open(first).rotate(180).save(first)
+    assert again == first and bench.check(tmp_path / "data", out=tmp_path)["contact_sheet"].endswith("data.new.png")
 
 
 def test_check_needs_no_torch_and_leaves_the_dataset_alone(tmp_path):
@@ -163,7 +201,7 @@ def test_files_are_read_again_only_when_edited(tmp_path, monkeypatch):
 def test_the_cache_keeps_aspect_ratio_and_notices_damage(tmp_path):
     dataset = read(write_pairs(tmp_path / "data", [stripes([0, 1], (40, 20))] * 5), size="20x32")
     cache = Cache.of(dataset, tmp_path / "cache")
-    cache.build(dataset)
+    cache.build(dataset, SEMANTIC.encode)
     assert cache.open()[1][0, 0].tolist() == [0] * 5 + [1] * 5 + [VOID] * 22 and cache.is_intact()
     time.sleep(0.02)  # file times are coarser than this test is quick
     with (cache.folder / "images.bin").open("r+b") as file:
@@ -174,7 +212,7 @@ def test_the_cache_keeps_aspect_ratio_and_notices_damage(tmp_path):
 def test_crops_hold_every_pixel_once_at_its_own_scale(tmp_path):
     dataset = read(write_pairs(tmp_path / "data", [stripes([0, 1], (50, 70))] * 4), size="32x32", crop=True)
     cache = Cache.of(dataset, tmp_path / "cache")
-    cache.build(dataset)
+    cache.build(dataset, SEMANTIC.encode)
     (sample, rows), (pixels, labels) = next(iter(cache.rows.items())), cache.open()
     assert len(rows) == 6 and (labels[rows] != VOID).sum() == 50 * 70
     np.testing.assert_array_equal(pixels[rows[0]], np.asarray(Image.open(dataset.samples[sample].pair.image))[:32, :32])

@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 from PIL import Image
 from support import labels_of, palette_image, photo, read, save, stripes, write_pairs
 
-from bench.errors import InputError
-from bench.spec import VOID
+from bench.core.errors import InputError
+from bench.core.spec import VOID
 
 SPLITS = ["train", "train", "train", "val", "test"]
 NAMES = ["background", "cat", "dog"]

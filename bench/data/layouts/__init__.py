@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from pathlib import Path
 
+from bench.core.errors import InputError, counted, unknown
+from bench.core.spec import DataSpec
 from bench.data.layouts import coco, folders, labelme, lists, public, ultralytics
 from bench.data.layouts.base import Found, Listing
-from bench.errors import InputError, counted, unknown
-from bench.spec import DataSpec
 
 # The most particular come first.
 LAYOUTS: dict[str, Callable[[Listing, DataSpec], Found | None]] = {

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from functools import cache, cached_property
 from pathlib import Path
 
+from bench.core.errors import InputError
 from bench.data.classfile import CLASS_FILE_NAMES, ClassTable, read_class_file
 from bench.data.images import IMAGE_SUFFIXES
-from bench.data.masks import LabelSource
-from bench.errors import InputError
+from bench.data.masks import LabelSource, MaskFile
 
 SPLIT_WORDS = {
     **dict.fromkeys(("train", "training"), "train"),
@@ -44,6 +44,13 @@ class Found:
     void: tuple[int, ...] = ()  # labels that the format defines as not scored
     table: ClassTable | None = None
     class_files: list[Path] = field(default_factory=list)
+    lone_masks: dict[str, Pair] = field(default_factory=dict)  # by the problem that each is for training
+
+    def add_lone_mask(self, root: Path, path: str) -> None:
+        """A mask without an image cannot be trained on, but predictions can be scored against it."""
+        problem = f"{path}: no image"
+        self.problems.append(problem)
+        self.lone_masks[problem] = Pair(path, root / path, MaskFile(root / path))
 
     def classes(self) -> ClassTable | None:
         if self.table or not self.class_files:

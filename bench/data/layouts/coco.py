@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from bench.core.errors import InputError
+from bench.core.spec import DataSpec
 from bench.data.classfile import ClassTable, read_text
 from bench.data.images import Shape
 from bench.data.layouts.base import Found, Listing, Pair, split_in, split_name, stem_of, words
 from bench.data.masks import RawMask
-from bench.errors import InputError
-from bench.spec import DataSpec
 
 OTHER_TASKS = {"captions", "keypoints", "panoptic", "stuff", "info"}
 

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw
 
+from bench.core.errors import InputError
+from bench.core.spec import DataSpec
 from bench.data.classfile import ClassTable
 from bench.data.images import Shape, open_image
 from bench.data.layouts.base import Found, Listing, Pair, split_in, split_name, without_suffix
 from bench.data.layouts.coco import read_json
 from bench.data.masks import RawMask
-from bench.errors import InputError
-from bench.spec import DataSpec
 
 BACKGROUND = "_background_"
 # The sizes at which LabelMe's own converter draws shapes that have no area.

@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterable
 from dataclasses import replace
 
+from bench.core.errors import counted
+from bench.core.spec import DataSpec
 from bench.data.classfile import read_text
 from bench.data.layouts.base import Found, Listing, Pair, split_in, split_name, stem_of, without_suffix, words
 from bench.data.masks import MaskFile
-from bench.errors import counted
-from bench.spec import DataSpec
 
 _PATH = r"""["']?(.+?\.(?:jpe?g|png|tiff?|bmp|webp|gif))["']?"""
 TWO_COLUMNS = re.compile(rf"{_PATH}[\s,;]+{_PATH}", re.IGNORECASE)

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bench.core.errors import InputError, counted
+from bench.core.spec import DataSpec
 from bench.data.classfile import ClassTable
 from bench.data.images import Shape, open_image
 from bench.data.layouts import folders, lists
 from bench.data.layouts.base import Found, Listing, Pair, fold, split_in, stem_of, without_suffix
 from bench.data.masks import MaskFile, RawMask
-from bench.errors import InputError, counted
-from bench.spec import DataSpec
 
 VOC_CLASSES = (
     "background,aeroplane,bicycle,bird,boat,bottle,bus,car,cat,chair,cow,diningtable,dog,horse,motorbike,person,"
@@ -36,7 +36,9 @@ def _join(listing: Listing, description: str, images: dict[str, str], masks: dic
     for key, path in images.items():
         if key in masks:
             found.pairs.append(Pair(path, listing.root / path, MaskFile(listing.root / masks[key])))
-    found.problems = [f"{path}: no image" for key, path in masks.items() if key not in images]
+    for key, path in masks.items():
+        if key not in images:
+            found.add_lone_mask(listing.root, path)
     return found
 
 
@@ -76,6 +78,7 @@ def cityscapes(listing: Listing, spec: DataSpec) -> Found | None:
         return None
     found = _join(listing, "Cityscapes, scored on its 19 evaluation classes", images, masks)
     found.pairs = [Pair(p.name, p.image, p.label, split_in(p.name.rpartition("/")[0])) for p in found.pairs]
+    found.lone_masks = {}  # their names are not those of predictions, so they can only be named
     found.problems += [f"{p}: no mask" for key, p in images.items() if key not in masks and "train_extra" not in p]
     ids = CITYSCAPES_IDS if full else range(len(CITYSCAPES_IDS))
     found.table = ClassTable.of("Cityscapes' class list", dict(zip(ids, CITYSCAPES_CLASSES.split(","))))
@@ -102,6 +105,7 @@ def ade20k(listing: Listing, spec: DataSpec) -> Found | None:
         images = {key: path for key, path in named.items() if path.lower().endswith(".jpg")}
         found = _join(listing, "", images, full)
         found.problems += [f"{path}: no mask" for key, path in images.items() if key not in full]
+        found.lone_masks = {}  # as plain mask files they would be misread, so they can only be named
         found.pairs = [Pair(p.name, p.image, AdeObjectMask(p.label.file), split_in(p.name)) for p in found.pairs]
     elif named or listing.with_suffix("objectinfo150.txt"):
         found = folders.find(listing, DataSpec(images="images", masks="annotations")) or Found("")

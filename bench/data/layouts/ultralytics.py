@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import yaml
 
+from bench.core.errors import InputError
+from bench.core.spec import DataSpec
 from bench.data.classfile import ClassEntry, ClassTable, read_text
 from bench.data.images import Shape
 from bench.data.layouts.base import SPLIT_WORDS, Found, Listing, Pair, fold, stem_of, without_suffix
 from bench.data.layouts.coco import CocoShapes
 from bench.data.masks import LabelSource, MaskFile, RawMask
-from bench.errors import InputError
-from bench.spec import DataSpec
 
 
 @dataclass(frozen=True)

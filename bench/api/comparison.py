@@ -1,0 +1,93 @@
+"""A study's results, as the Python interface returns them."""
+
+import re
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from bench.api.faults import explained
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+    from bench.report.results import Results
+    from bench.store.history import Store
+    from bench.store.records import ComparisonRecord
+
+
+@dataclass
+class Comparison:
+    """A study's results on one dataset. The tables are read from the database on first use."""
+
+    report: Path
+    _store: "Store" = field(repr=False)
+    _record: "ComparisonRecord" = field(repr=False)
+    failures: list[str] = field(default_factory=list)  # of the command that returned it
+
+    @cached_property
+    def _results(self) -> "Results":
+        from bench.report.results import Results
+
+        return Results(self._store, self._record)
+
+    @property
+    def is_demo(self) -> bool:
+        return self._record.data_path is None
+
+    @property
+    def table(self) -> "DataFrame":
+        """A row for each entry, the best on validation first."""
+        return self._results.table
+
+    @property
+    def runs(self) -> "DataFrame":
+        return self._results.runs
+
+    @property
+    def history(self) -> "DataFrame":
+        return self._results.history
+
+    @property
+    def trials(self) -> "DataFrame":
+        return self._results.trials
+
+    @property
+    def class_iou(self) -> "DataFrame":
+        return self._results.class_scores
+
+    @property
+    def verdict(self) -> str:
+        from bench.report.verdict import verdict
+
+        return re.sub(r"\*\*|`", "", " ".join(verdict(self._results)))
+
+    @property
+    def score_titles(self) -> dict[str, str]:
+        """The main columns of `table`, with their headings."""
+        from bench.report.results import test_column, val_column
+
+        metrics = self._results.task.main_metrics
+        validation = {val_column(metric): f"Val {metric.title}" for metric in metrics}
+        return validation | {test_column(metric): f"Test {metric.title}" for metric in metrics}
+
+    @property
+    def best_checkpoint(self) -> Path | None:
+        """The recommended entry's run that was best on validation, of those whose checkpoint is still there."""
+        from bench.report.verdict import recommended
+
+        results, project = self._results, self._store.project
+        own = results.complete[results.complete.model == recommended(results)]
+        best_first = own.sort_values(results.selecting, ascending=False, kind="stable").run
+        return next((project.checkpoint(run_id) for run_id in best_first if project.has_checkpoint(run_id)), None)
+
+    def write_report(self) -> Path:
+        from bench.core.progress import Display
+        from bench.report.folder import write_report
+
+        with explained(self._store.project):
+            written = write_report(self._store, self._record.id)
+        for note in written.notes:
+            Display().say(note)
+        self.report = written.markdown
+        return self.report

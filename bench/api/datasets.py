@@ -1,0 +1,62 @@
+"""Check a dataset, and score predictions against one."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from bench.api.faults import explained
+from bench.core.arguments import Labels, PathLike, resolved, split_labels
+from bench.core.files import cache_home
+from bench.store.project import Project
+
+if TYPE_CHECKING:
+    from bench.core.spec import Study
+
+
+def _reading(ignore: Labels, study: PathLike | None, settings: Mapping[str, Any] | None, out: PathLike) -> "Study":
+    """A study of which only the task and the [data] table count."""
+    from bench.study import file
+
+    table = file.read_table(file.find_study(study, Project.at(out))) if study else {}
+    table = {"models": ["unet"]} | {key: table[key] for key in ("task", "data") if key in table}
+    spec = file.validate(file.merged(table, file.nested(settings or {})), str(study or "--set"))
+    return spec.model_copy(update={"data": spec.data.ignoring(split_labels(ignore))})
+
+
+def check(
+    data: PathLike,
+    *,
+    ignore: Labels = (),
+    study: PathLike | None = None,
+    settings: Mapping[str, Any] | None = None,
+    out: PathLike = ".",
+    quiet: bool = False,
+) -> dict[str, Any]:
+    """How a dataset reads, as `check --json` prints it. Bad files are listed under 'problems'."""
+    from bench.core.progress import Display
+    from bench.data.contact_sheet import write_contact_sheet
+    from bench.data.dataset import read_dataset
+    from bench.data.summary import summarise
+    from bench.tasks import TASKS
+
+    root, project = resolved(data), Project.at(out)
+    spec = _reading(ignore, study, settings, out)
+    task = TASKS[spec.task]
+    with explained(project), Display(quiet).bar("Checking", "pairs") as advance:
+        dataset = read_dataset(root, spec.data, task.read_labels, advance, strict=False)
+        folder = cache_home() if project.reports.is_relative_to(root) else project.reports
+        sheet = write_contact_sheet(dataset, task.overlay, folder / f"check-{root.name}.png")
+    return summarise(dataset) | {"contact_sheet": str(sheet)}
+
+
+def score_masks(
+    predicted: PathLike,
+    true: PathLike,
+    *,
+    ignore: Labels = (),
+    study: PathLike | None = None,
+    settings: Mapping[str, Any] | None = None,
+) -> dict[str, Any]:
+    """The report's scores for a folder of predicted masks, as `score --json` prints them."""
+    from bench.tasks.semantic.mask_folders import score_folders
+
+    return score_folders(resolved(predicted), resolved(true), _reading(ignore, study, settings, ".").data)

@@ -1,0 +1,89 @@
+"""List the models that a study can name, and put a trained one to work."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from bench.api.faults import explained
+from bench.core.arguments import PathLike, checked_device, resolved
+from bench.core.errors import InputError
+from bench.store.project import Project
+
+if TYPE_CHECKING:
+    from bench.tasks.semantic.export import Exported
+    from bench.tasks.semantic.predictor import Predictor
+    from bench.tasks.semantic.write_masks import Written
+
+
+def load_model(
+    checkpoint: PathLike, *, device: str = "auto", tile: bool = False, trust_code: bool = False
+) -> "Predictor":
+    """`tile` covers an image with tiles at the training scale, instead of shrinking it to the working size.
+
+    A checkpoint of your own `module:function` is refused unless `trust_code` allows importing that.
+    """
+    from bench.tasks.semantic.predictor import Predictor
+    from bench.train.checkpoint import load_model
+    from bench.train.device import select
+
+    chosen = select(checked_device(device))
+    return Predictor(*load_model(resolved(checkpoint), trust_code), chosen, tile)
+
+
+def predict_files(
+    model: "Predictor | PathLike",
+    source: PathLike,
+    out: PathLike,
+    *,
+    overlays: bool = False,
+    quiet: bool = False,
+    **loading: Any,
+) -> "Written":
+    """Write a mask for an image, or for each under a folder. `model` is a checkpoint, or what `load_model` returned."""
+    from bench.core.progress import Display
+    from bench.tasks.semantic.write_masks import plan_outputs, write_masks
+
+    outputs = plan_outputs(resolved(source), resolved(out), overlays)
+    predictor = load_model(model, **loading) if isinstance(model, str | Path) else model
+    with explained(Project.at(out)), Display(quiet).bar("Predicting", "images") as advance:
+        return write_masks(predictor, outputs, advance)
+
+
+def export_model(checkpoint: PathLike, out: PathLike, *, trust_code: bool = False) -> "Exported":
+    """Write ONNX, with preprocessing inside, and check it against PyTorch."""
+    from bench.tasks.semantic.export import export_onnx
+    from bench.train.checkpoint import load_model
+
+    if resolved(out).suffix.lower() != ".onnx" or resolved(out).is_dir():
+        raise InputError(f"--out must name a file that ends in .onnx, not {out}.")
+    with explained(Project.at(".")):
+        return export_onnx(*load_model(resolved(checkpoint), trust_code), resolved(out))
+
+
+def list_models(study: PathLike | None = None) -> dict[str, str]:
+    """Each model's description, by name, with those of a study's own models and entries."""
+    from bench.models.catalogue import BUILT_IN
+    from bench.study import file
+    from bench.study.command import as_toml
+
+    descriptions = {name: built_in.description for name, built_in in BUILT_IN.items()}
+    if study:
+        spec = file.load_study(file.find_study(study, Project.at(".")), {"data.path": "."}).spec
+        for name, model in spec.model.items():
+            encoder = f" on {'pretrained' if model.pretrained else 'random'} {model.encoder}" if model.encoder else ""
+            descriptions[name] = model.architecture + encoder
+        for name, entry in spec.entry.items():
+            changes = entry.recipe | ({"size": entry.size} if entry.size else {})
+            descriptions[name] = ", ".join([entry.model, *(f"{key} = {as_toml(v)}" for key, v in changes.items())])
+    return descriptions
+
+
+def list_architectures() -> list[str]:
+    from bench.models import smp
+
+    return sorted(architecture.__name__ for architecture in smp.ARCHITECTURES.values())
+
+
+def list_encoders(containing: str = "") -> list[str]:
+    from bench.models import smp
+
+    return smp.encoder_names(containing)

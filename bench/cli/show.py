@@ -1,0 +1,112 @@
+"""Print results on standard output."""
+
+import json
+import math
+import sys
+from collections.abc import Iterable, Sequence
+from datetime import timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Column, Table
+
+from bench.core.errors import counted, some
+from bench.core.files import readable_size
+
+if TYPE_CHECKING:
+    from bench.api.comparison import Comparison
+    from bench.study.clean import Leftover
+    from bench.study.plan import Plan
+    from bench.study.status import Standing
+
+
+def table(headers: Sequence[str], rows: Iterable[Iterable[object]], text_columns: int = 1) -> None:
+    columns = [
+        Column(name, justify="left" if i < text_columns else "right", overflow="fold") for i, name in enumerate(headers)
+    ]
+    drawn = Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False)
+    for row in rows:
+        drawn.add_row(*map(str, row))
+    Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 200).print(drawn)
+
+
+def as_json(found: dict[str, Any]) -> None:
+    print(json.dumps(found, indent=2))
+
+
+def _score(value: float | None) -> str:
+    return "n/a" if value is None or math.isnan(value) else f"{value:.3f}"
+
+
+def _short(path: Path) -> Path:
+    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+
+
+def comparison(found: "Comparison") -> None:
+    titles = found.score_titles
+    rows = [(name, *(_score(row[column]) for column in titles), row.runs) for name, row in found.table.iterrows()]
+    if rows:
+        table(["Model", *titles.values(), "Runs"], rows)
+    print(("Synthetic demo. " if found.is_demo else "") + found.verdict + "\n")
+    if checkpoint := found.best_checkpoint:
+        print(f"Checkpoint: {_short(checkpoint)}")
+    print(f"Report:     {_short(found.report)}")
+
+
+def plan(found: "Plan") -> None:
+    def clock(seconds: float) -> timedelta:
+        return timedelta(seconds=math.ceil(seconds))
+
+    if not found.items:
+        print("Everything is already trained.")
+        return
+    rows = [
+        (item.work.stage.name, item.work.entry.name, item.work.runs, item.work.epochs, clock(item.seconds))
+        for item in found.items
+    ]
+    table(["Stage", "Model", "Runs", "Most epochs", "Most time"], rows, text_columns=2)
+    workers = counted(found.workers, "worker")
+    print(f"Time: up to {clock(found.seconds)} with {workers}, if nothing is pruned or stops early.")
+    print(f"Disk: up to {readable_size(found.disk_bytes)}, of {readable_size(found.free_bytes)} free.")
+
+
+def dataset(found: dict[str, Any]) -> None:
+    splits = ", ".join(f"{count:,} {name}" for name, count in found["splits"].items())
+    print(f"{counted(found['pairs'], 'pair')}: {splits}. Working size {'×'.join(map(str, found['working_size']))}.")
+    print("\n".join(found["notes"]))
+    total = found["ignored_pixels"] + sum(label["pixels"] for label in found["classes"])
+    rows = [(c["name"], f"{c['pixels']:,}", f"{c['pixels'] / total:.2%}", f"{c['images']:,}") for c in found["classes"]]
+    rows.append(("(void)", f"{found['ignored_pixels']:,}", f"{found['ignored_pixels'] / total:.2%}", ""))
+    table(["Class", "Pixels", "Share", "Images"], rows)
+    for key, title in (("duplicates", "identical images"), ("near_duplicates", "similar images")):
+        if groups := found[key]:
+            print(f"{counted(len(groups), 'group')} of {title}, which no split separates:")
+            print("".join(f"  {some(group, 3)}\n" for group in groups[:5]) + "  …\n" * (len(groups) > 5), end="")
+    for warning in found["warnings"]:
+        print(f"Warning: {warning}")
+    print(f"Contact sheet: {_short(Path(found['contact_sheet']))}")
+
+
+def status(standings: list["Standing"]) -> None:
+    for report in dict.fromkeys(standing.report for standing in standings):
+        print(report)
+        rows = [
+            (s.stage, s.entry, s.done, s.running, s.left, s.failed, s.note) for s in standings if s.report == report
+        ]
+        table(["Stage", "Model", "Done", "Running", "Left", "Failed", ""], rows, text_columns=2)
+    if not standings:
+        print("No study has started here.")
+
+
+def leftovers(found: list["Leftover"]) -> None:
+    rows = [(_short(leftover.path), leftover.reason, readable_size(leftover.size)) for leftover in found]
+    table(["To delete", "Why", "Size"], rows, text_columns=2)
+
+
+def scores(found: dict[str, Any]) -> None:
+    print(" ".join([f"{counted(found['images'], 'image')}.", *found["notes"]]))
+    table(["Class", "IoU"], [(name, _score(iou)) for name, iou in found["iou"].items()])
+    titles = {"miou": "mIoU", "dice": "Dice", "pixel_accuracy": "pixel accuracy", "boundary_iou": "boundary IoU"}
+    print(", ".join(f"{title} {_score(found[key])}" for key, title in titles.items()))

@@ -1,0 +1,1 @@
+"""What every package needs: validated types, ids, errors, files, threads and progress."""

@@ -1,0 +1,64 @@
+"""Tell segbench's own unchanged pictures and models from files that someone made or edited.
+
+A sealed file carries a hash of its other bytes, in a comment that its format allows. Any edit breaks the seal, even
+in a program that keeps the comment.
+"""
+
+import hashlib
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+KEY = b"segbench_sha256"
+
+
+def _png_text(value: bytes) -> bytes:
+    text = KEY + b"\0" + value
+    return len(text).to_bytes(4) + b"tEXt" + text + zlib.crc32(b"tEXt" + text).to_bytes(4)
+
+
+def _jpeg_comment(value: bytes) -> bytes:
+    text = KEY + b" " + value
+    return b"\xff\xfe" + (len(text) + 2).to_bytes(2) + text
+
+
+def _onnx_property(value: bytes) -> bytes:
+    """One more of the model's metadata_props, its field 14. Protobuf merges fields that are appended."""
+
+    def field(number: int, content: bytes) -> bytes:
+        return bytes([number << 3 | 2, len(content)]) + content
+
+    return field(14, field(1, KEY) + field(2, value))
+
+
+@dataclass(frozen=True)
+class Format:
+    comment: Callable[[bytes], bytes]
+    ending: bytes  # which has to stay last, after the comment
+
+    def seal_for(self, body: memoryview) -> bytes:
+        return self.comment(hashlib.sha256(body).hexdigest().encode()) + self.ending
+
+
+FORMATS = {
+    ".png": Format(_png_text, b"\0\0\0\0IEND\xaeB`\x82"),
+    ".jpg": Format(_jpeg_comment, b"\xff\xd9"),
+    ".onnx": Format(_onnx_property, b""),
+}
+
+
+def sealed(content: bytes, file: Path) -> bytes:
+    """`content` with a seal, in the format that the name of `file` stands for."""
+    form = FORMATS[file.suffix.lower()]
+    body = memoryview(content)[: len(content) - len(form.ending)]
+    return b"".join([body, form.seal_for(body)])
+
+
+def may_replace(file: Path) -> bool:
+    """Whether writing `file` would lose nothing that segbench cannot make again."""
+    if not file.is_file():
+        return not file.exists()
+    form, content = FORMATS[file.suffix.lower()], memoryview(file.read_bytes())
+    seal_length = len(form.seal_for(content[:0]))
+    return not content or content[-seal_length:] == form.seal_for(content[:-seal_length])

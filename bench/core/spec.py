@@ -1,0 +1,296 @@
+"""Frozen, validated types: a study, a run, an epoch. No torch."""
+
+import re
+import time
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
+
+from bench.core import revisions
+from bench.core.identity import FORMAT_1, digest
+
+VOID = -1
+MAX_CLASSES = 1024
+MAX_IMAGE_PIXELS = 250_000_000
+MAX_WORKING_SIDE = 4096
+# ImageNet's channel statistics on the 0-255 scale. Padding takes the mean colour, which a model sees as zero.
+MEAN = (123.675, 116.28, 103.53)
+STD = (58.395, 57.12, 57.375)
+
+
+def _parse_size(value: Any) -> Any:
+    if isinstance(value, int | str):
+        match = re.fullmatch(r"\s*(\d+)\s*(?:[xX×*,]\s*(\d+))?\s*", str(value))
+        if not match:
+            raise ValueError("write it as HEIGHTxWIDTH, such as 96x128")
+        return match[1], match[2] or match[1]
+    return value
+
+
+def _ascending(bounds: tuple[float, float]) -> tuple[float, float]:
+    if bounds[0] > bounds[1]:
+        raise ValueError("give the lower bound first")
+    return bounds
+
+
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str | int) else value
+
+
+def _label_text(value: Any) -> Any:
+    return ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+
+
+def _spellings(value: Any) -> Any:
+    """One id or colour, or a list of colours."""
+    return value if isinstance(value, list | tuple) and not all(isinstance(v, int) for v in value) else [value]
+
+
+def _lower(value: Any) -> Any:
+    return value.strip().lower().replace("-", "_") if isinstance(value, str) else value
+
+
+Side = Annotated[int, Field(ge=16, le=MAX_WORKING_SIDE)]
+Size = Annotated[tuple[Side, Side], BeforeValidator(_parse_size)]
+Count = Annotated[int, Field(ge=1)]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Range = Annotated[tuple[Positive, Positive], AfterValidator(_ascending)]
+Share = Annotated[float, Field(gt=0, le=0.45)]
+Label = Annotated[str, BeforeValidator(_label_text)]
+Labels = Annotated[tuple[Label, ...], BeforeValidator(_as_list)]
+Spellings = Annotated[tuple[Label, ...], BeforeValidator(_spellings)]
+Loss = Annotated[Literal["focal_dice", "cross_entropy"], BeforeValidator(_lower)]
+Flip = Annotated[Literal["none", "horizontal", "both"], BeforeValidator(_lower)]
+Name = Annotated[str, Field(pattern=r"^\w[\w.+-]*$", max_length=60)]
+Colour = tuple[int, int, int]
+TaskName = Annotated[Literal["semantic"], BeforeValidator(_lower)]
+
+
+class Frozen(BaseModel):
+    """Defaults are free to change. A new field needs its line in `identity.FORMAT_1`."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+    @classmethod
+    def from_stored(cls, values: dict[str, Any]) -> Self:
+        """Read JSON that any release wrote. A field that it lacks is as in format 1, not at today's default."""
+        return cls.model_validate(values, context={"stored": True})
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_stored(cls, values: Any, info: ValidationInfo) -> Any:
+        if info.context and isinstance(values, dict):
+            return FORMAT_1.get(cls.__name__, {}) | values
+        return values
+
+
+class DataSpec(Frozen):
+    """How to read a dataset. Whatever is left out is inferred."""
+
+    path: str | None = None
+    layout: str | None = None
+    images: str | None = None
+    masks: str | None = None
+    mask_suffix: str | None = None
+    class_file: str | None = None
+    classes: tuple[str, ...] | dict[str, Spellings] | None = None
+    ignore: Labels = ()
+    merge: dict[str, Labels] = {}
+    void_255: bool | None = None
+    lossy_masks: bool | None = None
+    skip_bad_files: bool = False
+    group: str | None = None
+    similarity: Annotated[float, Field(ge=0.5, le=1)] | None = None
+    val_share: Share = 0.15
+    test_share: Share = 0.15
+    split_seed: int = 0
+    size: Size | None = None
+    crop: bool = False
+
+    def ignoring(self, labels: Iterable[str]) -> "DataSpec":
+        return self.model_copy(update={"ignore": (*self.ignore, *labels)})
+
+
+class Recipe(Frozen):
+    epochs: Count = 150
+    batch_size: Count = 8
+    lr: Positive = 1e-3
+    weight_decay: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 1e-4
+    loss: Loss = "focal_dice"
+    focal_gamma: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 2.0
+    patience: Count = 15
+    plateau_factor: Annotated[float, Field(gt=0, lt=1)] = 0.5
+    plateau_patience: Annotated[int, Field(ge=0)] = 5
+    flip: Flip = "horizontal"
+    scale: Range = (0.9, 1.15)
+    average_weights: bool = True
+
+    def changed(self, changes: Mapping[str, Any]) -> "Recipe":
+        return Recipe.model_validate(self.model_dump() | dict(changes))
+
+
+class Space(Frozen):
+    """What a search may vary. An empty list leaves the recipe's value."""
+
+    lr: Range = (1e-5, 1e-1)
+    weight_decay: Range = (1e-5, 1e-2)
+    loss: tuple[Loss, ...] = ()
+    batch_size: tuple[Count, ...] = ()
+    flip: tuple[Flip, ...] = ()
+    scale: tuple[Range, ...] = ()
+
+    RANGES: ClassVar = ("lr", "weight_decay")
+
+    @property
+    def searched(self) -> list[str]:
+        """The recipe's fields that it varies."""
+        return [name for name in Space.model_fields if getattr(self, name)]
+
+
+class Search(Space):
+    model: str = "unet_small"
+    trials: Annotated[int, Field(ge=0)] = 30
+    epochs: Count = 20
+    startup_trials: Count = 5
+    warmup_epochs: Annotated[int, Field(ge=0)] = 5
+    seed: Annotated[int, Field(ge=0)] = 0
+    shrink: Count = 2
+    per_model: Annotated[Literal["short", "full", "shared"], BeforeValidator(_lower)] = "short"
+    model_trials: Annotated[int, Field(ge=3)] = 5
+    model_epochs: Count = 8
+
+
+class ModelSpec(Frozen):
+    """A built-in architecture, one of smp's with an encoder, or the user's `module:function`."""
+
+    architecture: str
+    encoder: str | None = None
+    pretrained: bool = False
+    options: dict[str, Any] = {}
+    size_multiple: Count | None = None
+    # The rest is filled in by segbench, so that changed code or weights make a new model.
+    source_digest: str | None = None  # of the user's module
+    inputs_digest: str | None = None  # of the modules that it imports, or of the user's own pretrained weights
+    revision: int = 1
+
+    @property
+    def is_users_code(self) -> bool:
+        return ":" in self.architecture
+
+
+def _recipe_changes(changes: dict[str, Any]) -> dict[str, Any]:
+    return Recipe.model_validate(changes).model_dump(mode="json", include=set(changes))
+
+
+class EntrySpec(Frozen):
+    """A model with its own changes to the study's recipe and working size."""
+
+    model: str
+    recipe: Annotated[dict[str, Any], AfterValidator(_recipe_changes)] = {}
+    size: Size | None = None
+
+
+class Study(Frozen):
+    models: Annotated[tuple[str, ...], BeforeValidator(_as_list)] = ()
+    task: TaskName = "semantic"
+    seeds: Count = 3
+    folds: Count = 1
+    weights: str | None = None
+    checkpoint_seconds: Annotated[float, Field(ge=0)] | None = None
+    data: DataSpec = DataSpec()
+    recipe: Recipe = Recipe()
+    search: Search = Search()
+    model: dict[Name, ModelSpec] = {}
+    entry: dict[Name, EntrySpec] = {}
+    outside: dict[Name, str] = {}
+
+    @model_validator(mode="after")
+    def _names_are_distinct(self) -> Self:
+        if not self.models and not self.entry:
+            raise ValueError("'models' is missing or empty; name at least one model, or add an [entry.NAME] table")
+        if both := set(self.outside) & {*self.models, *self.model, *self.entry}:
+            raise ValueError(f"'{min(both)}' names both a model and an outside entry")
+        return self
+
+
+class RunSpec(Frozen):
+    """All that determines one training's result."""
+
+    name: str  # of its entry
+    model: ModelSpec
+    recipe: Recipe
+    data: str  # fingerprint of the content, labels, split and working size
+    seed: int = 0
+    fold: int = 0
+    trial: str | None = None
+    shrink: int = 1  # trains on images this many times smaller than the working size
+    validation_size: tuple[int, int] | None = None  # if its comparison validates at another size than it trains at
+    task: TaskName = "semantic"
+    revision: int = Field(default_factory=lambda: revisions.TRAINING)
+
+    @property
+    def key(self) -> str:
+        return f"{self.name}-{digest(self)}"
+
+    @property
+    def family(self) -> str:
+        """Shared by the runs that differ only in seed and fold."""
+        return digest(self.model_copy(update={"seed": 0, "fold": 0}))
+
+
+class LabelClass(Frozen):
+    name: str
+    code: int  # the value in the dataset's masks: an id, or a colour packed as 0xRRGGBB
+    colour: Colour
+
+
+class Encoding(Frozen):
+    """A dataset's classes and how its masks spell them."""
+
+    kind: Literal["grey", "palette", "colour"]
+    classes: tuple[LabelClass, ...]
+
+    @property
+    def names(self) -> list[str]:
+        return [label.name for label in self.classes]
+
+
+class ModelCard(Frozen):
+    """What a checkpoint says of itself."""
+
+    name: str
+    model: ModelSpec
+    encoding: Encoding
+    size: tuple[int, int]
+    crop: bool = False  # trained on crops at the images' own scale
+    scale: float = 1.0  # by which a typical training image was resized
+    white: int | None = None  # the level that 16-bit images are scaled from
+    task: TaskName = "semantic"
+
+
+@dataclass(frozen=True)
+class Limit:
+    """Where a job pauses its run. It is no part of the run's id, since the run later goes on as if it had not."""
+
+    steps: int | None = None  # counted from the run's start
+    deadline: float | None = None  # by time.time(), which other processes and machines share
+
+    def is_reached(self, steps: int) -> bool:
+        out_of_steps = self.steps is not None and steps >= self.steps
+        return out_of_steps or (self.deadline is not None and time.time() >= self.deadline)
+
+
+NO_LIMIT = Limit()
+
+
+@dataclass(frozen=True)
+class Epoch:
+    epoch: int  # counted from 1
+    train_loss: float
+    val_loss: float | None  # not every model can give one
+    score: float  # on validation, by the metric that selects; higher is better
+    metrics: dict[str, float]  # every validation metric of the task, by key
+    lr: float
+    seconds: float

@@ -1,0 +1,53 @@
+"""A picture of some samples with their labels on top, to confirm by eye that labels sit on their images."""
+
+import io
+from collections.abc import Callable
+from pathlib import Path
+
+from numpy.typing import NDArray
+from PIL import Image, ImageDraw
+
+from bench.core.files import at_or_beside, write_whole
+from bench.core.seals import may_replace, sealed
+from bench.core.spec import Encoding
+from bench.core.threads import in_threads
+from bench.data.dataset import Dataset, Sample
+from bench.data.images import fitted, read_fitted, resize_labels
+from bench.data.summary import telling_samples
+
+CELL = (180, 240)
+COLUMNS = 4
+PICTURES = 12
+CAPTION = 18
+Overlay = Callable[[NDArray, NDArray, Encoding], NDArray]  # of pixels and labels
+
+
+def write_contact_sheet(dataset: Dataset, overlay: Overlay, file: Path) -> Path:
+    """Returns where it went, which is beside `file` if that is someone else's or has been edited."""
+    encoding = dataset.reader.encoding
+    samples = [dataset.samples[index] for index in telling_samples(dataset.pixels, PICTURES)]
+    height = max(fitted(sample.shape, CELL)[0] for sample in samples) + CAPTION + 6
+    width = CELL[1] + 6
+    legend_top = -(-len(samples) // COLUMNS) * height + 6
+    legend_rows = -(-len(encoding.classes) // COLUMNS)
+    sheet = Image.new("RGB", (COLUMNS * width + 6, legend_top + legend_rows * CAPTION + 6), "white")
+    draw = ImageDraw.Draw(sheet)
+
+    def picture(sample: Sample) -> NDArray:
+        pixels, shape = read_fitted(sample.pair.image, CELL, dataset.white)
+        labels = dataset.reader.read(sample.pair.label, shape)
+        return overlay(pixels, resize_labels(labels, fitted(shape, CELL)), encoding)
+
+    for index, pixels in enumerate(in_threads(picture, samples)):
+        left, top = 6 + index % COLUMNS * width, index // COLUMNS * height
+        draw.text((left, top + 6), f"{samples[index].split}: {samples[index].pair.name[-34:]}", "black")
+        sheet.paste(Image.fromarray(pixels), (left, top + CAPTION + 3))
+    for index, label in enumerate(encoding.classes):
+        left, top = 6 + index % COLUMNS * width, legend_top + index // COLUMNS * CAPTION
+        draw.rectangle((left, top, left + 12, top + 12), label.colour, "black")
+        draw.text((left + 18, top), label.name[:36], "black")
+    content = io.BytesIO()
+    sheet.save(content, "PNG", compress_level=1)
+    file = at_or_beside(file, may_replace)
+    write_whole(file, sealed(content.getvalue(), file))
+    return file

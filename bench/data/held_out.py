@@ -1,0 +1,28 @@
+"""The test split, with all that a worker needs to score it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from bench.data.dataset import Dataset, Sample
+from bench.data.reading import LabelReader
+from bench.data.summary import telling_samples
+
+EXAMPLES = 4
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    samples: list[Sample]
+    reader: LabelReader
+    white: int | None
+    examples: list[int]  # the images that every entry's prediction is shown for
+
+    @classmethod
+    def of(cls, dataset: Dataset) -> "HeldOut":
+        indices = dataset.indices("test")
+        examples = telling_samples(dataset.pixels[indices], EXAMPLES)
+        return cls([dataset.samples[i] for i in indices], dataset.reader, dataset.white, examples)
+
+    @property
+    def images(self) -> list[Path]:
+        return [sample.pair.image for sample in self.samples]

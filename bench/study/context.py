@@ -1,0 +1,133 @@
+"""What the stages of one command share. It never changes; the scheduler has all that does."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from bench.core import revisions
+from bench.core.identity import digest, essentials, if_revised
+from bench.core.progress import Display
+from bench.core.spec import EntrySpec, Epoch, Recipe, RunSpec, Space, Study
+from bench.data.cache import Cache
+from bench.data.dataset import Dataset, Fold
+from bench.data.held_out import HeldOut
+from bench.data.images import Shape
+from bench.store.history import Store
+from bench.store.project import Project
+from bench.store.records import Run
+from bench.study.entries import Entry, identified
+from bench.study.file import LoadedStudy
+from bench.study.options import Options
+from bench.study.working_data import WorkingData, data_id
+from bench.tasks import TASKS
+from bench.tasks.base import Task
+from bench.workers.jobs import Train
+
+
+@dataclass(frozen=True)
+class Context:
+    options: Options
+    project: Project
+    study: LoadedStudy
+    names: tuple[str, ...]  # of the entries that this command trains
+    dataset: Dataset  # at the study's own working size
+    store: Store
+    display: Display
+
+    @property
+    def settings(self) -> Study:
+        return self.study.spec
+
+    @property
+    def task(self) -> Task:
+        return TASKS[self.settings.task]
+
+    @cached_property
+    def data_by_size(self) -> dict[Shape, WorkingData]:
+        """At the study's own size first, and then at each that an entry has."""
+        sizes = [self.dataset.size, *(entry.size for entry in self.settings.entry.values() if entry.size)]
+        by_size = {}
+        for size in dict.fromkeys(sizes):
+            dataset = self.dataset.at_size(size)
+            cache = Cache.of(dataset, self.project.cache)
+            by_size[size] = WorkingData(
+                data_id(dataset, self.settings.folds, self.store), dataset, cache, self.task, self.display
+            )
+        return by_size
+
+    @property
+    def data(self) -> WorkingData:
+        return self.data_by_size[self.dataset.size]
+
+    @cached_property
+    def validation_size(self) -> Shape | None:
+        """The largest size of any entry, so that all are validated on the same pixels and no detail is lost.
+
+        None for crops, which keep the images' own pixels at any size.
+        """
+        if self.dataset.spec.crop:
+            return None
+        sizes = [self.study.entries[name].size or self.dataset.size for name in self.settings.models]
+        return max(sizes, key=lambda size: (math.prod(size), size))
+
+    @cached_property
+    def folds(self) -> list[Fold]:
+        return self.dataset.folds(self.settings.folds)
+
+    @cached_property
+    def held_out(self) -> HeldOut:
+        return HeldOut.of(self.dataset)
+
+    @cached_property
+    def entries(self) -> dict[str, Entry]:
+        return {name: self._entry(name, self.study.entries[name]) for name in self.names}
+
+    @cached_property
+    def fast_model(self) -> Entry:
+        """What the shared search trains: a model as it is, at the study's own size."""
+        return self._entry(self.settings.search.model, EntrySpec(model=self.settings.search.model))
+
+    def _entry(self, name: str, spec: EntrySpec) -> Entry:
+        model = identified(self.study.models[spec.model], self.study, self.store)
+        return Entry(name, spec.model, model, spec.recipe, self.data_by_size[spec.size or self.dataset.size])
+
+    @cached_property
+    def comparison_id(self) -> str:
+        """Runs may share a report if they differ only by their entries' changes and by what tuning chooses."""
+        recipe = {key: value for key, value in essentials(self.settings.recipe).items() if key not in Space.RANGES}
+        return digest(
+            self.study.name,
+            self.data.id,
+            recipe,
+            validation_size=self._other_validation_size(self.data),
+            task=essentials(self.settings).get("task"),
+            training=if_revised(revisions.TRAINING),
+        )
+
+    def _other_validation_size(self, data: WorkingData) -> Shape | None:
+        return None if self.validation_size == data.dataset.size else self.validation_size
+
+    def run_spec(self, entry: Entry, recipe: Recipe, **more: Any) -> RunSpec:
+        return RunSpec(
+            name=entry.name, model=entry.model, recipe=recipe, data=entry.data.id, task=self.settings.task, **more
+        )
+
+    def benchmark_spec(self, entry: Entry, recipe: Recipe, seed: int = 0, fold: int = 0) -> RunSpec:
+        """Trials are compared within their entry, so only these runs need the comparison's validation size."""
+        size = self._other_validation_size(entry.data)
+        return self.run_spec(entry, recipe, seed=seed, fold=fold, validation_size=size)
+
+    def training_job(self, entry: Entry, run: Run, should_prune: Callable[[Store, Epoch], bool] | None = None) -> Train:
+        fold, validation_size = self.folds[run.spec.fold], run.spec.validation_size
+        return Train(
+            run=run.id,
+            spec=run.spec,
+            card=entry.card(self.settings.task),
+            train=entry.data.training_rows(fold),
+            val=entry.data.validation_rows(fold, self.data_by_size[validation_size] if validation_size else entry.data),
+            checkpoint_seconds=self.settings.checkpoint_seconds,
+            test=None if run.search else self.held_out,
+            should_prune=should_prune,
+        )

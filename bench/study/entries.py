@@ -1,0 +1,51 @@
+"""An entry of a comparison, with its model identified by content."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from bench.core import revisions
+from bench.core.spec import ModelCard, ModelSpec, Recipe, TaskName
+from bench.models.sources import code_digests, weights_digest
+from bench.store.history import Store
+from bench.study.file import LoadedStudy
+from bench.study.working_data import WorkingData
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    model_name: str
+    model: ModelSpec
+    changes: dict[str, Any]  # to the recipe; they overrule what any search chooses
+    data: WorkingData
+
+    def recipe(self, base: Recipe) -> Recipe:
+        return base.changed(self.changes)
+
+    def card(self, task: TaskName) -> ModelCard:
+        dataset = self.data.dataset
+        return ModelCard(
+            name=self.name,
+            model=self.model,
+            encoding=dataset.reader.encoding,
+            size=dataset.size,
+            crop=dataset.spec.crop,
+            scale=dataset.scale,
+            white=dataset.white,
+            task=task,
+        )
+
+
+def identified(model: ModelSpec, study: LoadedStudy, store: Store) -> ModelSpec:
+    """The model with digests of the code and the weights behind it, so that a change to either makes new runs."""
+    source = inputs = None
+    if model.is_users_code:
+        source, inputs = code_digests(model, study.folder)
+    elif model.pretrained and study.weights:
+        inputs = weights_digest(model, study.weights)
+    if model.is_users_code or model.pretrained:
+        current = inputs or "none"
+        unsaid = store.baseline(f"inputs of {model.architecture} {model.encoder} {source}", current) or "none"
+        inputs = None if current == unsaid else current
+    revision = revisions.ARCHITECTURES.get(model.architecture, revisions.OTHER_ARCHITECTURES)
+    return model.model_copy(update={"source_digest": source, "inputs_digest": inputs, "revision": revision})

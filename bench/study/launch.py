@@ -1,0 +1,100 @@
+"""From a study's options to the context that its stages work in.
+
+Each library is imported only once it is needed, so that a mistake in the options is answered at once.
+"""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from bench.core.arguments import checked_device, resolved, split_labels
+from bench.core.errors import InputError, counted
+from bench.core.progress import Display
+from bench.store.project import Project
+from bench.study import file
+from bench.study.options import Options
+
+if TYPE_CHECKING:
+    from bench.data.dataset import Dataset
+    from bench.study.context import Context
+
+DEMO_NOTICE = "This is a synthetic demo on a small budget. It shows how segbench works, and nothing about your data."
+
+
+@contextmanager
+def open_study(options: Options, only_planning: bool = False) -> Iterator["Context"]:
+    """Planning leaves no database behind where there was none."""
+    options = replace(options, device=checked_device(options.device))
+    project, display = Project.at(options.out, options.storage), Display(options.quiet)
+    _check_places(options, project)
+    study = file.load_study(file.find_study(options.study, project), _settings(options), options.epochs)
+    names = _chosen_names(options, study)
+    if options.lr is not None and study.spec.search.trials:
+        display.say("The search chooses the learning rate, so --lr has no effect. Add --trials 0 to use it.")
+    dataset = _read_dataset(options, study, project, display)
+
+    from bench.store.database import exists
+    from bench.store.history import Store
+    from bench.study.context import Context
+
+    with ExitStack() as cleanup:
+        home = project
+        if only_planning and not exists(project):
+            home = Project.at(cleanup.enter_context(tempfile.TemporaryDirectory()))
+        store = Store(home, create=True)
+        cleanup.callback(store.close)
+        yield Context(options, project, study, names, dataset, store, display)
+
+
+def _check_places(options: Options, project: Project) -> None:
+    if project.root.is_file():
+        raise InputError(f"--out {options.out} is a file. Name a folder.")
+    if options.workers is not None and options.workers < 1:
+        raise InputError("--workers must be at least 1.")
+    if project.storage:
+        from bench.store.database import url_of
+
+        url_of(project)
+
+
+def _settings(options: Options) -> dict[str, Any]:
+    """The keys of the study file that the options override."""
+    settings = dict(options.settings or {})
+    settings |= {option.flag.setting: value for option, value in options.given() if option.flag.setting}
+    if options.shared_params:
+        settings["search.per_model"] = "shared"
+    # Unlike the file's own paths, these start from the working directory.
+    for key, path in (("data.path", options.data), ("weights", options.weights)):
+        if path is not None:
+            settings[key] = str(resolved(path))
+    return settings
+
+
+def _chosen_names(options: Options, study: file.LoadedStudy) -> tuple[str, ...]:
+    written = options.models.split(",") if isinstance(options.models, str) else options.models or ()
+    names = [file.known_name(name, study.entries) for name in written if name.strip()]
+    return tuple(dict.fromkeys(names)) or study.spec.models
+
+
+def _read_dataset(options: Options, study: file.LoadedStudy, project: Project, display: Display) -> "Dataset":
+    spec = study.spec.data.ignoring(split_labels(options.ignore))
+    root = study.path(spec.path) if spec.path else None
+    if root and root.is_dir() and project.root.is_relative_to(root):
+        raise InputError(f"{project.root} lies inside the dataset, which segbench never writes to. Pass --out FOLDER.")
+
+    from bench.data.dataset import read_dataset
+    from bench.data.synthetic import ensure_sample
+    from bench.tasks import TASKS
+
+    if not root:
+        display.say(DEMO_NOTICE)
+    with display.bar("Checking", "pairs") as advance:
+        dataset = read_dataset(root or ensure_sample(project.cache), spec, TASKS[study.spec.task].read_labels, advance)
+    sizes = ", ".join(f"{count} {split}" for split, count in dataset.split_sizes.items())
+    classes = counted(len(dataset.reader.encoding.classes), "class", "classes")
+    display.say(f"{dataset.root.name}: {sizes}; {classes}; working size {dataset.size[0]}×{dataset.size[1]}.")
+    for line in [*(dataset.notes if root else ()), *(f"Warning: {warning}" for warning in dataset.warnings)]:
+        display.say(f"  {line}")
+    return dataset

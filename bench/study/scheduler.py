@@ -1,0 +1,147 @@
+"""Keep the workers busy, and tell the user how each job ended."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Protocol
+
+from bench.core.errors import InputError
+from bench.store.database import explain, without_password
+from bench.store.records import Run, Status
+from bench.study.context import Context
+from bench.workers.jobs import Job, Result, Setting, Train
+from bench.workers.pool import LocalWorkers, RayWorkers, Workers
+
+SECONDS_BETWEEN_POLLS = 1
+
+
+class Progress(NamedTuple):
+    done: int
+    total: int
+
+
+class JobSource(Protocol):
+    def next_job(self) -> Train | None:
+        """None if there is nothing to start until a running job ends."""
+
+    def job_ended(self, run: Run) -> None:
+        """The run has ended too, unless the source gave the job a limit: then it may be paused."""
+
+    def progress(self) -> Progress: ...
+
+
+@dataclass(frozen=True)
+class _Running:
+    slot: int
+    source: JobSource
+    job: Train
+    bar: ExitStack
+    show_epochs: Callable[[float, float], None]
+
+
+class Scheduler:
+    def __init__(self, context: Context) -> None:
+        self.context, self.store, self.display = context, context.store, context.display
+        self.failures: list[str] = []
+        self._running: dict[Future[None], _Running] = {}
+
+    @cached_property
+    def workers(self) -> Workers:
+        options, study = self.context.options, self.context.study
+        setting = Setting(self.context.project, options.device, study.weights, study.folder)
+        if options.ray:
+            return RayWorkers(setting, options.workers, options.ray)
+        return LocalWorkers(setting, options.workers)
+
+    @property
+    def is_idle(self) -> bool:
+        return not self._running
+
+    def close(self) -> None:
+        if "workers" in vars(self):
+            self.workers.close()
+
+    def fail(self, message: str) -> None:
+        self.failures.append(message)
+        self.display.say(f"  {message}")
+
+    def call(self, job: Job[Result]) -> Result:
+        """Run one job while no other runs."""
+        try:
+            return self.workers.submit(0, job, alone=True).result()
+        except InputError as error:
+            raise InputError(str(getattr(error, "cause", error))) from None  # Ray wraps it in a traceback
+        except Exception:
+            self.workers.restart(0)
+            raise
+
+    def drain(self, title: str, unit: str, sources: Sequence[JobSource]) -> None:
+        """Run the sources' jobs until none is left."""
+        with self.display.bar(title, unit) as advance, ExitStack() as bars:
+            while True:
+                self._start_jobs(sources, bars)
+                if self.is_idle:
+                    return
+                under_way = self._show_running()
+                progress = [source.progress() for source in sources]
+                advance(under_way + sum(part.done for part in progress), sum(part.total for part in progress))
+                for future in wait(self._running, SECONDS_BETWEEN_POLLS, FIRST_COMPLETED).done:
+                    self._collect(future)
+
+    def _start_jobs(self, sources: Sequence[JobSource], bars: ExitStack) -> None:
+        for source in sources:
+            # Asking for the slots starts the workers, so it waits until there is a job.
+            while (self.is_idle or len(self._running) < self.workers.slots) and (job := source.next_job()):
+                slot = min(set(range(self.workers.slots)) - {running.slot for running in self._running.values()})
+                bar = bars.enter_context(ExitStack())
+                show_epochs = bar.enter_context(self.display.bar(f"  {self._title(self.store.run(job.run))}", "epochs"))
+                self._running[self.workers.submit(slot, job)] = _Running(slot, source, job, bar, show_epochs)
+
+    def _show_running(self) -> float:
+        """Returns the running jobs' progress, as a number of whole jobs."""
+        shares = 0.0
+        for running in self._running.values():
+            epochs, most = self.store.run(running.job.run).progress, running.job.spec.recipe.epochs
+            running.show_epochs(epochs, most)
+            shares += epochs / most
+        return shares
+
+    def _collect(self, future: Future[None]) -> None:
+        running = self._running.pop(future)
+        running.bar.close()
+        if (error := future.exception()) and self.store.run(running.job.run).status.can_go_on:
+            self.store.update_run(running.job.run, status=Status.FAILED, cause=self._why_it_died(error))
+        run = self.store.run(running.job.run)
+        if run.status is Status.FAILED:
+            self.workers.restart(running.slot)
+        self._announce(run)
+        running.source.job_ended(run)
+
+    def _why_it_died(self, error: BaseException) -> str:
+        if "SIGKILL" in str(error):  # loky gives a worker's exit code only in its message
+            return "its process was killed, most likely for lack of memory; lower --batch-size, --size or --workers"
+        text = f"its process died ({type(error).__name__}): {' '.join(str(error).split())[:300]}"
+        return explain(error, self.context.project) or without_password(text, self.context.project)
+
+    def _title(self, run: Run) -> str:
+        if run.search:
+            return f"{run.spec.name} trial {run.trial}"
+        fold = f" fold {run.spec.fold}" if self.context.settings.folds > 1 else ""
+        return f"{run.spec.name} seed {run.spec.seed}{fold}"
+
+    def _announce(self, run: Run) -> None:
+        title = f"{self._title(run)}, lr {run.spec.recipe.lr:.1e}"
+        if run.status is Status.FAILED or (run.status is Status.DIVERGED and not run.search):
+            self.fail(f"{title}: {run.status}: {run.cause}")
+        elif run.status is Status.DIVERGED:
+            self.display.say(f"  {title}: diverged: {run.cause}")
+        elif run.status is Status.PAUSED:
+            self.display.say(f"  {title}: paused at epoch {run.progress:.1f}")
+        else:
+            curve = self.store.curve(run.id)
+            best, seconds = max(epoch.score for epoch in curve), sum(epoch.seconds for epoch in curve)
+            score = f"val {self.context.task.selects.title} {best:.3f}"
+            note = f" ({run.cause})" if run.cause else ""
+            self.display.say(f"  {title}: {run.status} at epoch {len(curve)}, {score}, {seconds:.0f} s{note}")

@@ -1,0 +1,170 @@
+"""What every search does: name itself, hand out trials as jobs, and record how they ended."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar
+
+import optuna
+from optuna.distributions import BaseDistribution, distribution_to_json
+from optuna.trial import FrozenTrial, TrialState
+
+from bench.core import revisions
+from bench.core.identity import FORMAT_1, digest, if_revised
+from bench.core.spec import Recipe, RunSpec
+from bench.report import dashboard
+from bench.store.records import Run, Status
+from bench.study.context import Context
+from bench.study.entries import Entry
+from bench.study.scheduler import Progress
+from bench.study.searches.pruning import Pruning
+from bench.workers.jobs import Train
+
+FINISHED = (TrialState.COMPLETE, TrialState.PRUNED)
+MOST_FAILURES = 3
+Params = dict[str, Any]  # as Optuna holds them
+
+
+@dataclass(frozen=True)
+class Allowance:
+    trials: int
+    epochs: int
+    startup_trials: int  # that complete before any is pruned
+    warmup_epochs: int  # of a trial, before it may be pruned
+    shrink: int = 1
+
+
+def scaled_warmup(context: Context, epochs: int) -> int:
+    """It shrinks with the trials, so that pruning still acts on short ones."""
+    share = min(1, epochs / context.study.full_trial_epochs)
+    return min(round(context.settings.search.warmup_epochs * share), epochs - 1)
+
+
+class Search(ABC):
+    kind: ClassVar[str]
+
+    def __init__(
+        self, context: Context, entry: Entry, base: Recipe, space: dict[str, BaseDistribution], allowance: Allowance
+    ) -> None:
+        """`base` has the settings that `space` does not vary."""
+        self.context, self.store, self.entry = context, context.store, entry
+        self.base, self.space, self.allowance = base, space, allowance
+        self.seed = context.settings.search.seed
+        self.started: set[int] = set()
+        self.failures: list[str] = []
+        self.done = len(self.trials(*FINISHED))
+
+    @abstractmethod
+    def suggest(self) -> Params:
+        """It must depend on the earlier trials alone, so that a kill at any moment changes nothing."""
+
+    def recipe(self, params: Params) -> Recipe:
+        return self.base.changed(params)
+
+    def may_add_trial(self) -> bool:
+        return self.done + len(self.started) < self.allowance.trials
+
+    @cached_property
+    def name(self) -> str:
+        """Optuna accepts a changed range or pruner silently, so all that shapes a search is in its name."""
+        searched_left_unsaid = {name: FORMAT_1["Recipe"][name] for name in self.space}
+        shape = digest(
+            self._run_spec(self.base.changed(searched_left_unsaid), trial=None),
+            {name: distribution_to_json(values) for name, values in self.space.items()},
+            self.allowance.startup_trials,
+            self.allowance.warmup_epochs,
+            search=if_revised(revisions.SEARCH),
+        )
+        return f"{self.context.study.name}/{self.kind}/{self.entry.name}-{shape}"
+
+    def _run_spec(self, recipe: Recipe, trial: str | None) -> RunSpec:
+        recipe = recipe.changed({"epochs": self.allowance.epochs})
+        return self.context.run_spec(self.entry, recipe, seed=self.seed, trial=trial, shrink=self.allowance.shrink)
+
+    @cached_property
+    def study(self) -> optuna.Study:
+        return dashboard.open_study(self.store, self.name, self.context.task)
+
+    def trials(self, *states: TrialState) -> list[FrozenTrial]:
+        """Unlike `study`, this creates nothing."""
+        storage = self.store.optuna
+        try:
+            study_id = storage.get_study_id_from_name(self.name)
+        except KeyError:
+            return []
+        return storage.get_all_trials(study_id, deepcopy=False, states=states or None)
+
+    @property
+    def trials_left(self) -> int:
+        return max(0, self.allowance.trials - self.done)
+
+    def progress(self) -> Progress:
+        return Progress(self.allowance.trials - self.trials_left, self.allowance.trials)
+
+    def best(self) -> Recipe | None:
+        """None if the search has trials left, or if no trial came through."""
+        complete = self.trials(TrialState.COMPLETE)
+        if self.trials_left or not complete:
+            return None
+        return self.recipe(max(complete, key=lambda trial: (trial.value, -trial.number)).params)
+
+    @property
+    def why_nothing_is_best(self) -> str:
+        return self.failures[-1] if self.failures else "every trial diverged; lower the range in search.lr"
+
+    @property
+    def _gave_up(self) -> bool:
+        if not self.failures:
+            return False
+        return len(self.failures) >= MOST_FAILURES or not self.trials(TrialState.COMPLETE)
+
+    def next_job(self) -> Train | None:
+        while not self._gave_up and (trial := self._next_trial()):
+            run = self._run_of(trial)
+            self.started.add(trial.number)
+            if run.status.can_go_on:
+                startup, warmup = self.allowance.startup_trials, self.allowance.warmup_epochs
+                pruning = Pruning(self.name, self._trial_id(trial.number), startup, warmup)
+                return self.context.training_job(self.entry, run, pruning)
+            self.job_ended(run)  # a command was killed between the run's end and the trial's
+        return None
+
+    def _next_trial(self) -> FrozenTrial | None:
+        """An interrupted one, or else a new one."""
+
+        def unclaimed() -> FrozenTrial | None:
+            return next((trial for trial in self.trials(TrialState.RUNNING) if trial.number not in self.started), None)
+
+        if (trial := unclaimed()) or not self.may_add_trial():
+            return trial
+        self.study.add_trial(
+            optuna.trial.create_trial(state=TrialState.RUNNING, params=self.suggest(), distributions=self.space)
+        )
+        return unclaimed()
+
+    def _run_of(self, trial: FrozenTrial) -> Run:
+        spec = self._run_spec(self.recipe(trial.params), trial=f"{self.name}#{trial.number}")
+        if not self.store.latest_attempt(spec):
+            self.store.add_attempts([spec], self.name, trial.number)
+        return self.store.run(spec.key)
+
+    def _trial_id(self, number: int) -> int:
+        storage = self.store.optuna
+        return storage.get_trial_id_from_study_id_trial_number(storage.get_study_id_from_name(self.name), number)
+
+    def job_ended(self, run: Run) -> None:
+        assert run.trial is not None
+        trial_id, storage = self._trial_id(run.trial), self.store.optuna
+        self.started.discard(run.trial)
+        dashboard.annotate(self.store, trial_id, run, self.context.dataset.reader.encoding)
+        if run.status is Status.FAILED:
+            self.failures.append(str(run.cause))
+            storage.set_trial_state_values(trial_id, TrialState.FAIL)
+            self.context.project.drop_resume_state(run.id)
+            return
+        if run.status is Status.DIVERGED:  # it counts as pruned: TPE learns to avoid those, and ignores failed ones
+            storage.set_trial_state_values(trial_id, TrialState.PRUNED)
+        else:
+            state = TrialState.COMPLETE if run.status is Status.COMPLETE else TrialState.PRUNED
+            storage.set_trial_state_values(trial_id, state, [max(epoch.score for epoch in self.store.curve(run.id))])
+        self.done += 1

@@ -1,0 +1,6 @@
+"""The kinds of segmentation. All that depends on the kind is reached through a `Task`."""
+
+from bench.tasks.base import Task
+from bench.tasks.semantic.task import Semantic
+
+TASKS: dict[str, Task] = {"semantic": Semantic()}

@@ -1,0 +1,1 @@
+"""Semantic segmentation: all that assumes one label for each pixel."""

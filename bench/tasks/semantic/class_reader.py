@@ -1,0 +1,48 @@
+"""Turn any of a dataset's label sources into a class index for each pixel."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bench.core.spec import VOID, Encoding
+from bench.data import lossy
+from bench.data.images import Shape
+from bench.data.masks import LabelSource, as_codes, runs
+from bench.data.survey import Facts
+from bench.tasks.semantic.tally import codes_of
+
+
+@dataclass(frozen=True)
+class ClassReader:
+    encoding: Encoding
+    index_of: dict[int, int]  # code → class; every other code is void
+    anchors: tuple[int, ...] = ()
+    lossy_masks: bool | None = None
+    void: frozenset[int] = frozenset()
+
+    @property
+    def identity(self) -> Any:
+        return self.encoding, sorted(self.index_of.items())
+
+    def read(self, source: LabelSource, shape: Shape) -> NDArray:
+        mask = source.read(shape)
+        if self.anchors and (mask.lossy if self.lossy_masks is None else self.lossy_masks):
+            mask = lossy.snap(mask, self.anchors)
+        heads, lengths = runs(mask.values)
+        values, index = np.unique(heads, return_inverse=True)
+        colours = None if mask.palette is None else mask.palette[values]
+        classes = self.classes_of(as_codes(values, colours, mask.kind, self.encoding.kind))
+        return np.repeat(classes[index], lengths).reshape(mask.values.shape)
+
+    def classes_of(self, codes: NDArray) -> NDArray:
+        return np.array([self.index_of.get(code, VOID) for code in codes.tolist()], np.int16)
+
+    def pixel_counts(self, facts: Sequence[Facts]) -> NDArray:
+        """[pairs, classes + 1], with void last."""
+        counts = np.zeros((len(facts), len(self.encoding.classes) + 1), np.int64)
+        for row, fact in zip(counts, facts):
+            np.add.at(row, self.classes_of(codes_of(fact, self.encoding.kind)), fact.counts)
+        return counts

@@ -1,0 +1,106 @@
+"""Write a checkpoint as ONNX, and check the file against PyTorch before keeping it."""
+
+import importlib.util
+import logging
+import warnings
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from bench.core.errors import InputError, RunError
+from bench.core.files import replacing
+from bench.core.seals import may_replace, sealed
+from bench.core.spec import ModelCard
+from bench.models.build import Segmenter
+
+TOLERANCE = 1e-3  # of the largest score
+SHARE_ALLOWED_OUTSIDE = 0.01  # rounding can move a maximum, which max unpooling turns into a local jump
+
+
+class _FromPixels(nn.Module):
+    def __init__(self, model: Segmenter) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, image: Tensor) -> Tensor:
+        return self.model(image.permute(0, 3, 1, 2).float())
+
+
+@dataclass(frozen=True)
+class Exported:
+    difference: float  # the largest from PyTorch, as a share of the largest score
+    fixed_size: tuple[int, int] | None  # None if the file takes any size
+
+
+def export_onnx(model: Segmenter, card: ModelCard, file: Path) -> Exported:
+    if not all(map(importlib.util.find_spec, ("onnx", "onnxruntime", "onnxscript"))):
+        raise InputError("Export needs the `export` extra: pip install '.[export]' in segbench's folder.")
+    if not may_replace(file):
+        raise InputError(
+            f"{file} exists, and is not an unchanged export of this version of segbench. Move or delete it, or name "
+            "another file with --out."
+        )
+    if not model.fixed:
+        # ONNX cannot express some layers for any size, such as PSPNet's adaptive pooling.
+        with suppress(RunError):
+            return Exported(_export(model, card, file, any_size=True), None)
+    return Exported(_export(model, card, file, any_size=False), card.size)
+
+
+def _export(model: Segmenter, card: ModelCard, file: Path, any_size: bool) -> float:
+    wrapped = _FromPixels(model).eval()
+    height, width = card.size
+    axes = {0: "batch", 1: "height", 2: "width"} if any_size else {0: "batch"}
+    # The example is larger than any stride, since the tracer fixes a size that it sees as 1.
+    example = _pixels(2, max(height, 128) + 3, max(width, 128) + 37) if any_size else _pixels(2, height, width)
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            program = torch.onnx.export(
+                wrapped,
+                (example,),
+                input_names=["image"],
+                output_names=["scores"],
+                dynamic_shapes=(axes,),
+                verbose=False,
+            )
+    except torch.onnx.OnnxExporterError as error:
+        reason = str(error.__cause__ or error).strip().splitlines()[0]
+        raise RunError(f"PyTorch cannot export {card.name} to ONNX: {reason}") from None
+    assert program
+    program.model.metadata_props["segbench"] = card.model_dump_json()
+    checks = [(1, height, width), (3, height + 41, width + 7) if any_size else (3, height, width)]
+    with replacing(file) as scratch:
+        program.save(scratch, external_data=False)
+        scratch.write_bytes(sealed(scratch.read_bytes(), file))
+        return max(_compare(wrapped, scratch, checks))
+
+
+def _pixels(batch: int, height: int, width: int) -> Tensor:
+    return torch.from_numpy(np.random.default_rng(0).integers(256, size=(batch, height, width, 3), dtype=np.uint8))
+
+
+def _compare(model: nn.Module, file: Path, shapes: list[tuple[int, int, int]]) -> list[float]:
+    import onnxruntime
+
+    onnxruntime.set_default_logger_severity(4)
+    differences = []
+    for number, shape in enumerate(shapes):
+        pixels = _pixels(*shape)
+        with torch.no_grad():
+            expected = model(pixels).numpy()
+        try:
+            if number == 0:
+                session = onnxruntime.InferenceSession(file, providers=["CPUExecutionProvider"])
+            actual = session.run(None, {"image": pixels.numpy()})[0]
+            difference = np.abs(actual - expected) / np.abs(expected).max()
+        except Exception as error:  # onnxruntime's errors share no narrower base class
+            raise RunError(f"The exported model fails on a batch of {shape}, so it was not kept: {error}") from None
+        if not (difference <= TOLERANCE).mean() >= 1 - SHARE_ALLOWED_OUTSIDE:
+            raise RunError(f"The exported model differs from PyTorch by {difference.max():.2%}, so it was not kept.")
+        differences.append(float(difference.max()))
+    return differences

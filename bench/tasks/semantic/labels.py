@@ -1,0 +1,206 @@
+"""Decide, over a whole dataset, which mask values are classes, which are void, and what they are called."""
+
+import colorsys
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from bench.core.errors import InputError, counted, some
+from bench.core.spec import MAX_CLASSES, Colour, DataSpec, Encoding, LabelClass
+from bench.data.classfile import ClassEntry, ClassTable, parse_colour
+from bench.data.masks import TRANSPARENT, pack, unpack
+from bench.data.survey import Facts
+from bench.tasks.semantic.class_reader import ClassReader
+from bench.tasks.semantic.naming import match_classes
+from bench.tasks.semantic.tally import Tally, codes_of, count_values, evenly_spaced, is_binary, stray_values
+
+VOID_NAMES = ("void", "ignore", "__ignore__")
+VOC_VOID_COLOUR = 0xE0E0C0
+
+
+@dataclass
+class _Meanings:
+    """What each code in the masks stands for. `interpret` settles it step by step."""
+
+    tally: Tally
+    table: ClassTable | None
+    present: list[int]  # the codes in the masks, without the stray ones
+    stray: set[int]
+    void: set[int]
+    listed: dict[int, ClassEntry]  # by the class file
+    titles: dict[int, str]  # of every code that is not stray, in order
+
+    @property
+    def is_binary(self) -> bool:
+        return is_binary(self.tally, self.present) and not self.void & set(self.present)
+
+
+def interpret(
+    facts: Sequence[Facts],
+    names: Sequence[str],
+    spec: DataSpec,
+    table: ClassTable | None = None,
+    layout_void: Sequence[int] = (),
+    anchors: tuple[int, ...] = (),
+    fewest_classes: int = 2,
+) -> tuple[ClassReader, list[str]]:
+    """The reader, and sentences that say how it reads."""
+    tally = count_values(facts, names)
+    clear_is_black = _count_clear_as_black(tally)
+    ignored_by_value = {code for label in spec.ignore for code in _by_value(label, tally)}
+    meanings = _first_meanings(tally, len(facts), spec, table, set(layout_void), ignored_by_value)
+    _merge_and_ignore(meanings, spec)
+    void_255_is_a_guess = 255 in meanings.void - ignored_by_value and spec.void_255 is None and not layout_void
+    if meanings.present == [0, 1, 255] and void_255_is_a_guess:
+        _refuse_two_binary_spellings(tally, facts)
+    classes = _classes(meanings)
+    _check_count([label.name for label in classes], fewest_classes)
+    position = {label.name: index for index, label in enumerate(classes)}
+    index_of = {code: position[title] for code, title in meanings.titles.items() if code not in meanings.void}
+    if clear_is_black and 0 in index_of:
+        index_of[TRANSPARENT] = index_of[0]
+    encoding = Encoding(kind=tally.kind, classes=classes)
+    reader = ClassReader(encoding, index_of, anchors, spec.lossy_masks, frozenset(meanings.void))
+    return reader, _describe(meanings, blurred=bool(anchors))
+
+
+def _count_clear_as_black(tally: Tally) -> bool:
+    """A see-through background is the usual black one, unless black is also painted. Returns whether it was."""
+    if TRANSPARENT not in tally.pixels or 0 in tally.pixels:
+        return False
+    tally.pixels[0] = tally.pixels.pop(TRANSPARENT)
+    tally.example[0] = tally.example[TRANSPARENT]
+    tally.solid.add(0)
+    return True
+
+
+def _first_meanings(
+    tally: Tally, masks: int, spec: DataSpec, table: ClassTable | None, layout_void: set[int], ignored: set[int]
+) -> _Meanings:
+    """By convention, and by the class file, which overrules convention."""
+    stray = stray_values(tally, masks)
+    present = sorted(tally.pixels.keys() - stray)
+    void = layout_void | _conventional_void(tally, present, spec, table)
+    need_a_name = [code for code in present if code not in void | ignored]
+    listed = match_classes(table, tally, need_a_name) if table else {}
+    stray -= listed.keys()
+    if spec.void_255 is None:
+        void -= listed.keys() - layout_void
+    void |= {code for code, entry in listed.items() if entry.name.lower() in VOID_NAMES}
+    codes = sorted((tally.pixels.keys() | listed.keys()) - stray)  # a listed class counts even if it never occurs
+    titles = {code: listed[code].name if code in listed else tally.spell(code) for code in codes}
+    meanings = _Meanings(tally, table, present, stray, void, listed, titles)
+    if not table and meanings.is_binary:
+        titles.update(zip(present, ("background", "foreground")))
+    return meanings
+
+
+def _conventional_void(tally: Tally, present: list[int], spec: DataSpec, table: ClassTable | None) -> set[int]:
+    if tally.kind == "colour":
+        from_voc = all(level % 64 == 0 for code in present if code != VOC_VOID_COLOUR for level in unpack(code))
+        return {VOC_VOID_COLOUR} if from_voc and spec.void_255 is not False else set()
+    if spec.void_255 is not None:
+        return {255} if spec.void_255 else set()
+    if max(present) > 255:
+        return {65535} if len(present) > 2 else set()
+    # Levels spread evenly up to 255, as 0/255 or 0/128/255 are, were chosen to be seen: white is a class.
+    spread = evenly_spaced(present) and (present[0], present[-1]) == (0, 255)
+    if spread and table and len(table.entries) > len(present) and 255 not in [entry.id for entry in table.entries]:
+        return {255}
+    return set() if spread else {255}
+
+
+def _merge_and_ignore(meanings: _Meanings, spec: DataSpec) -> None:
+    """The user's own settings, which overrule all else. Both name labels as they were before any merge."""
+    merged: dict[int, str] = {}
+    for name, parts in spec.merge.items():
+        for part in parts:
+            merged |= dict.fromkeys(_codes_called(part, meanings, "data.merge"), name)
+    ignored = {code for label in spec.ignore for code in _codes_called(label, meanings, "ignore")}
+    meanings.void = (meanings.void - merged.keys()) | ignored
+    meanings.titles |= merged
+
+
+def _codes_called(label: str, meanings: _Meanings, setting: str) -> list[int]:
+    """The codes that the user means by an id, a colour or a name."""
+    tally, titles = meanings.tally, meanings.titles
+    by_name = [code for code, title in titles.items() if title.casefold() == label.strip().casefold()]
+    found = _by_value(label, tally) or by_name
+    entries = meanings.table.entries if meanings.table else ()
+    is_listed = any(label.casefold() in (entry.name.casefold(), str(entry.id)) for entry in entries)
+    if not found and not is_listed and label != "255":
+        spelt = [(tally.spell(code), title) for code, title in titles.items()]
+        known = [value if title == value else f"{value} ({title})" for value, title in spelt]
+        raise InputError(f"{setting}: the masks have no label '{label}'. They hold: {some(known, 40)}.")
+    return found
+
+
+def _by_value(label: str, tally: Tally) -> list[int]:
+    colour = parse_colour(label)
+    wanted = None if colour is None else int(pack(np.array(colour)))
+    return [
+        code
+        for code in tally.pixels
+        if tally.spell(code) == label.strip() or (wanted is not None and tally.colour(code) == wanted)
+    ]
+
+
+def _refuse_two_binary_spellings(tally: Tally, facts: Sequence[Facts]) -> None:
+    if tally.kind == "grey" and not any({1, 255} <= set(codes_of(fact, "grey").tolist()) for fact in facts):
+        raise InputError(
+            f"Some masks hold 0 and 1, as for {tally.example[1]}, and others 0 and 255, as for {tally.example[255]}. "
+            "If both mark the foreground, pass --set 'data.merge.foreground=[1,255]'. If 255 is void, --ignore 255."
+        )
+
+
+def _classes(meanings: _Meanings) -> tuple[LabelClass, ...]:
+    """One for each title. Of a class's several codes, predictions use the first that the masks hold."""
+    code_of: dict[str, int] = {}
+    for code, title in meanings.titles.items():
+        has_a_code_that_occurs = title in code_of and code_of[title] in meanings.tally.pixels
+        if code not in meanings.void and not has_a_code_that_occurs:
+            code_of[title] = code
+    return tuple(
+        LabelClass(name=title, code=code, colour=_display_colour(code, index, meanings))
+        for index, (title, code) in enumerate(code_of.items())
+    )
+
+
+def _check_count(names: list[str], fewest: int) -> None:
+    if len(names) > MAX_CLASSES:
+        raise InputError(f"The masks hold {len(names):,} classes, over the limit of {MAX_CLASSES:,}.")
+    if len(names) < fewest:
+        raise InputError(f"The masks hold {counted(len(names), 'class', 'classes')} {names}; at least two are needed.")
+
+
+def _display_colour(code: int, index: int, meanings: _Meanings) -> Colour:
+    tally, entry = meanings.tally, meanings.listed.get(code)
+    if entry and entry.colour:
+        return entry.colour
+    own = None if tally.kind == "grey" else tally.colour(code)
+    colours_differ = tally.kind == "colour" or len(set(tally.palette.values())) == len(tally.palette)
+    if own is not None and colours_differ:
+        return unpack(own)
+    # Steps of the golden ratio keep any number of hues apart.
+    red, green, blue = colorsys.hsv_to_rgb((0.58 + 0.618 * index) % 1, (0.55, 0.85)[index % 2], 1 - 0.18 * (index % 3))
+    return round(255 * red), round(255 * green), round(255 * blue)
+
+
+def _describe(meanings: _Meanings, blurred: bool) -> list[str]:
+    tally, table = meanings.tally, meanings.table
+    kind = {"grey": "grey ids", "palette": "palette indices", "colour": "colours"}[tally.kind]
+    notes = [f"Masks are read as {kind}" + (f", named by {table.source}." if table else ".")]
+    if blurred:
+        notes.append("Masks are lossy, so each pixel takes the nearest label.")
+    if meanings.is_binary:
+        notes.append(f"They hold only 0 and {meanings.present[1]}: two classes, with nothing ignored.")
+    elif 255 in meanings.present and 255 not in meanings.void and tally.kind != "colour":
+        notes.append("255 is a class here; pass --ignore 255 if it marks void.")
+    if ignored := [tally.spell(code) for code in sorted(meanings.void) if code in tally.pixels]:
+        notes.append(f"Ignored as void: {some(ignored, 16)}.")
+    if meanings.stray:
+        examples = [f"{tally.spell(code)} in {tally.example[code]}" for code in sorted(meanings.stray)]
+        pixels = counted(sum(tally.pixels[code] for code in meanings.stray), "stray pixel")
+        notes.append(f"Ignored {pixels}: {some(examples, 4)}. Name such a label in data.classes to keep it.")
+    return notes

@@ -1,0 +1,92 @@
+"""Semantic segmentation as a `Learner`."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from bench.core.errors import InputError
+from bench.core.spec import VOID, ModelCard, Recipe
+from bench.data.images import Shape, fitted, resize_labels
+from bench.tasks.base import Arrays
+from bench.tasks.pictures import PICTURE_SIZE, Picture, Pictures
+from bench.tasks.semantic import metrics
+from bench.tasks.semantic.augment import Augment, draw_transforms
+from bench.tasks.semantic.loss import segmentation_loss
+from bench.tasks.semantic.predictor import Predictor
+from bench.train.device import Device
+from bench.train.feed import Batch
+from bench.train.learner import Validation
+from bench.train.optimizer import ParameterGroup
+
+
+class SemanticLearner:
+    def __init__(self, card: ModelCard, recipe: Recipe, device: Device) -> None:
+        self.card, self.recipe, self.device = card, recipe, device
+        self.transform = Augment(device.where)
+
+    def parameter_groups(self, model: nn.Module) -> list[ParameterGroup]:
+        return [ParameterGroup(list(model.parameters()))]
+
+    def draw_augmentation(self, count: int, rng: np.random.Generator) -> NDArray:
+        return draw_transforms(count, self.recipe, rng)
+
+    def augment(self, batch: Batch, draws: Tensor) -> Batch:
+        return Batch(*self.transform(batch.images, batch.labels, draws))
+
+    def loss(self, model: nn.Module, batch: Batch) -> Tensor:
+        with self.device.autocast():
+            scores = model(batch.images)
+        return segmentation_loss(scores, batch.labels, self.recipe)
+
+    def validate(self, model: nn.Module, batches: Iterable[Batch]) -> Validation:
+        """From one confusion matrix of the whole split."""
+        classes, losses = len(self.card.encoding.classes), []
+        counts = torch.zeros((classes + 1) * classes, dtype=torch.int64, device=self.device.where)
+        with self.device.autocast():  # one context, so that the weights are cast once
+            for batch in batches:
+                scores = _on_the_labels_pixels(model(batch.images), batch)
+                losses.append(segmentation_loss(scores, batch.labels, self.recipe))
+                # Unlike bincount, scatter_add_ does not make the host wait. Void lands in a first row, dropped below.
+                cells = ((batch.labels.long() - VOID) * classes + scores.max(1).indices).flatten()
+                counts.scatter_add_(0, cells, counts.new_ones(1).expand_as(cells))
+        found = metrics.scores(counts.view(classes + 1, classes)[1:].cpu().numpy())
+        main = {metric.key: found[metric.key] for metric in metrics.MAIN}
+        return Validation(found[metrics.SELECTS.key], main, float(sum(losses)) / len(losses))
+
+    def predict(self, model: nn.Module, images: Sequence[Path]) -> Iterator[NDArray]:
+        for labels in Predictor(model, self.card, self.device).label_files(images):
+            if isinstance(labels, InputError):
+                raise labels
+            yield labels
+
+    @torch.no_grad()
+    def picture(self, model: nn.Module, batch: Batch) -> Arrays:
+        with self.device.autocast():
+            predicted = model.eval()(batch.images).max(1).indices
+        full = (batch.labels.shape[1], batch.labels.shape[2])
+        shape = fitted(full, PICTURE_SIZE) if math.prod(full) > math.prod(PICTURE_SIZE) else full
+        parts = (batch.images[0].permute(1, 2, 0).byte(), predicted[0], batch.labels[0])
+        picture = Picture(*(resize_labels(part.cpu().numpy(), shape) for part in parts))
+        return Pictures({0: picture}, examples=[0], worst={}).to_arrays(metrics.COMPARES)
+
+    def made_up_batch(self, shape: Shape) -> Batch:
+        pixels = 255 * torch.rand(self.recipe.batch_size, *shape, 3, device=self.device.where)
+        return Batch(pixels.permute(0, 3, 1, 2), torch.zeros_like(pixels[..., 0], dtype=torch.int16))
+
+
+def _on_the_labels_pixels(scores: Tensor, batch: Batch) -> Tensor:
+    """Where labels are of another size, each image's scores are resized to them bilinearly, as for the test split."""
+    if not batch.extents:
+        return scores
+    resized = scores.new_zeros(*scores.shape[:2], *batch.labels.shape[1:], dtype=torch.float32)
+    for index, extent in enumerate(batch.extents):
+        unpadded = scores[index : index + 1, :, : extent.in_image[0], : extent.in_image[1]].float()
+        height, width = extent.in_labels
+        resized[index, :, :height, :width] = F.interpolate(unpadded, (height, width), mode="bilinear")[0]
+    return resized

@@ -1,0 +1,76 @@
+"""Semantic segmentation as a `Task`."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bench.core.spec import VOID, Encoding, ModelCard, Recipe
+from bench.data.cache import Decoded, crops
+from bench.data.dataset import Dataset, Sample
+from bench.data.held_out import HeldOut
+from bench.data.images import padded, read_fitted, resize_labels
+from bench.tasks.base import Arrays, Evidence, Metric
+from bench.tasks.semantic import evidence, metrics, painting
+from bench.tasks.semantic.class_reader import ClassReader
+from bench.tasks.semantic.labels import interpret
+from bench.tasks.semantic.mask_folders import Predictions, read_predictions
+
+if TYPE_CHECKING:
+    from bench.train.device import Device
+    from bench.train.learner import Learner
+
+
+class Semantic:
+    selects = metrics.SELECTS
+    compares = metrics.COMPARES
+    by_class = Metric("iou", "IoU")
+    main_metrics = metrics.MAIN
+    test_metrics: tuple[Metric, ...] = (metrics.PIXEL_ACCURACY, metrics.BOUNDARY_IOU)
+    shown_beside_costs: tuple[Metric, ...] = (metrics.BOUNDARY_IOU,)
+
+    read_labels = staticmethod(interpret)
+
+    def encode(self, dataset: Dataset, sample: Sample) -> Decoded:
+        pixels, _ = read_fitted(sample.pair.image, 1.0 if dataset.spec.crop else dataset.size, dataset.white)
+        shape = pixels.shape[0], pixels.shape[1]
+        labels = resize_labels(dataset.reader.read(sample.pair.label, sample.shape), shape)
+        images, masks = [], []
+        for crop in crops(shape, dataset.size):
+            images.append(padded(pixels[crop], dataset.size))
+            masks.append(padded(labels[crop].copy(), dataset.size, VOID))
+            labels[crop] = VOID  # where crops overlap, a pixel counts in the first alone
+        return Decoded(np.ascontiguousarray(images), np.ascontiguousarray(masks))
+
+    def learner(self, card: ModelCard, recipe: Recipe, device: "Device") -> "Learner":
+        from bench.tasks.semantic.learner import SemanticLearner
+
+        return SemanticLearner(card, recipe, device)
+
+    def read_outside(self, folder: Path, held_out: HeldOut) -> Predictions:
+        pairs, shapes = [sample.pair for sample in held_out.samples], [sample.shape for sample in held_out.samples]
+        assert isinstance(held_out.reader, ClassReader)
+        return read_predictions(folder, pairs, shapes, held_out.reader)
+
+    def evidence(self, held_out: HeldOut, predictions: Iterable[NDArray]) -> Evidence:
+        return evidence.gather(held_out, predictions)
+
+    def scores(self, test: Arrays, encoding: Encoding) -> dict[str, float]:
+        return metrics.scores_with_boundary(evidence.total_confusion(test, encoding), test["boundary"])
+
+    def resample(self, test: Arrays, encoding: Encoding, groups: Sequence[int]) -> NDArray:
+        return metrics.leave_one_out(*evidence.overlap_by_group(test, encoding, groups))
+
+    def class_scores(self, test: Arrays, encoding: Encoding) -> NDArray:
+        return metrics.class_iou(evidence.total_confusion(test, encoding))
+
+    def confusion(self, test: Arrays, encoding: Encoding) -> NDArray:
+        return evidence.total_confusion(test, encoding)[:, :-1]
+
+    def paint(self, labels: NDArray, encoding: Encoding) -> NDArray:
+        return painting.colour_table(encoding)[labels]
+
+    def overlay(self, pixels: NDArray, labels: NDArray, encoding: Encoding) -> NDArray:
+        return painting.overlay(pixels, labels, encoding)

@@ -1,0 +1,110 @@
+"""Every choice that depends on the hardware."""
+
+import ctypes
+import platform
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import torch
+from torch import nn
+
+from bench.core.errors import InputError
+from bench.train.kernels import adapt_to_cpu
+
+M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4  # from glibc's malloc.h
+
+
+@dataclass(frozen=True)
+class Device:
+    where: torch.device
+    dtype: torch.dtype
+
+    @property
+    def is_cuda(self) -> bool:
+        return self.where.type == "cuda"
+
+    @property
+    def description(self) -> str:
+        precision = str(self.dtype).removeprefix("torch.")
+        if self.is_cuda:
+            return f"{torch.cuda.get_device_name(self.where)}, {precision}"
+        threads = torch.get_num_threads()
+        return f"{_processor()}, {threads} thread{'s' * (threads > 1)}, {precision}"
+
+    def autocast(self) -> AbstractContextManager:
+        return torch.autocast(self.where.type, self.dtype, enabled=self.dtype != torch.float32)
+
+    def scaler(self) -> torch.amp.GradScaler:
+        return torch.amp.GradScaler(self.where.type, enabled=self.dtype == torch.float16)
+
+    def place(self, model: nn.Module) -> nn.Module:
+        model.to(self.where)
+        for tensor in (*model.parameters(), *model.buffers()):
+            if tensor.dim() == 4:
+                tensor.data = tensor.data.contiguous(memory_format=torch.channels_last)
+        if not self.is_cuda:
+            adapt_to_cpu(model)
+        return model
+
+    def has_room_for(self, size: int) -> bool:
+        """Whether a dataset of this many bytes should live on the GPU, leaving most of it for training."""
+        return self.is_cuda and size < torch.cuda.mem_get_info(self.where)[0] / 4
+
+    def synchronize(self) -> None:
+        if self.is_cuda:
+            torch.cuda.synchronize(self.where)
+
+    def random_state(self) -> torch.Tensor:
+        return torch.cuda.get_rng_state(self.where) if self.is_cuda else torch.get_rng_state()
+
+    def restore_random_state(self, state: torch.Tensor) -> None:
+        if state.shape != self.random_state().shape:
+            return  # saved on another kind of device, whose stream cannot be continued here
+        if self.is_cuda:
+            torch.cuda.set_rng_state(state, self.where)
+        else:
+            torch.set_rng_state(state)
+
+
+def available(choice: str) -> list[str]:
+    """The devices that `auto`, `cpu`, `cuda` or `cuda:N` stands for."""
+    gpus = [] if choice == "cpu" else [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    if gpus and not torch.cuda.is_available():
+        gpus = []
+    if choice in ("auto", "cpu"):
+        return gpus or ["cpu"]
+    if not gpus:
+        raise InputError(f"--device {choice}: PyTorch finds no CUDA GPU on this machine. Use --device cpu or auto.")
+    if choice != "cuda" and choice not in gpus:
+        raise InputError(f"--device {choice}: this machine has only {', '.join(gpus)}.")
+    return gpus if choice == "cuda" else [choice]
+
+
+def select(choice: str = "auto") -> Device:
+    where = torch.device(available(choice)[0])
+    if where.type == "cuda":
+        torch.cuda.set_device(where)
+        torch.backends.cudnn.benchmark = True
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+        return Device(where, torch.bfloat16 if native else torch.float16)
+    capabilities = torch.cpu.get_capabilities()
+    native = capabilities.get("avx512_bf16") or capabilities.get("amx_bf16")
+    return Device(where, torch.bfloat16 if native else torch.float32)
+
+
+def keep_freed_memory() -> None:
+    """Stop glibc handing large blocks back to the system, only to fault them in again on the next step."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(M_MMAP_MAX, 0)
+        libc.mallopt(M_TRIM_THRESHOLD, -1)
+
+
+@cache
+def _processor() -> str:
+    cpuinfo = Path("/proc/cpuinfo")
+    lines = cpuinfo.read_text().splitlines() if cpuinfo.exists() else []
+    names = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
+    return next(names, platform.processor() or platform.machine())

@@ -1,0 +1,27 @@
+"""What a worker does with each kind of job."""
+
+from typing import Any
+
+import torch
+
+from bench.core.errors import hide_image_size_warning
+from bench.train import device
+from bench.workers.inside import checks, cost, training
+from bench.workers.jobs import CheckModels, Job, MeasureCost, Setting, TimeStep, Train
+
+device.keep_freed_memory()
+hide_image_size_warning()
+
+
+def perform(job: Job[Any], setting: Setting) -> Any:
+    torch.set_num_threads(setting.threads)
+    match job:
+        case Train():
+            return training.train(job, setting)
+        case CheckModels():
+            return checks.check_models(job, setting)
+        case TimeStep():
+            return cost.time_step(job, setting)
+        case MeasureCost():
+            return cost.measure_checkpoint(job, setting)
+    raise TypeError(f"{job!r} is no known job")

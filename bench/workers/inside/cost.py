@@ -1,0 +1,80 @@
+"""What a model costs to run: parameters, operations, peak training memory and latency."""
+
+import statistics
+import time
+from collections.abc import Callable
+from itertools import accumulate
+
+import torch
+from torch.utils.flop_counter import FlopCounterMode
+
+from bench.core.spec import ModelCard, Recipe
+from bench.models.build import Segmenter
+from bench.store.records import Cost
+from bench.tasks import TASKS
+from bench.train.checkpoint import load_model
+from bench.train.device import Device, select
+from bench.workers.inside.assembly import new_training
+from bench.workers.jobs import MeasureCost, Setting, TimeStep
+
+LATENCY_RUNS = 11
+TIMED_STEPS = 3
+
+
+def time_step(job: TimeStep, setting: Setting) -> float:
+    training = new_training(job.spec, job.card, setting)
+    training.model.tolerate_single_values()
+    height, width = job.card.size
+    batch = training.learner.made_up_batch((height // job.spec.shrink, width // job.spec.shrink))
+    return min(seconds(lambda: training.step(batch), training.device) for _ in range(TIMED_STEPS))
+
+
+def measure_checkpoint(job: MeasureCost, setting: Setting) -> Cost:
+    model, card = load_model(setting.project.checkpoint(job.run), trust_code=True, code=setting.code)
+    return measure(model, card, job.recipe, select(setting.device))
+
+
+def measure(model: Segmenter, card: ModelCard, recipe: Recipe, device: Device) -> Cost:
+    learner = TASKS[card.task].learner(card, recipe, device)
+    batch = learner.made_up_batch(card.size)
+    # Counted before `place`, so that the count is the architecture's and not that of this device's shortcuts.
+    with torch.no_grad(), device.autocast(), FlopCounterMode(display=False) as counter:
+        model.to(device.where).eval()(batch.images[:1])
+    device.place(model)
+
+    def one_image() -> None:
+        with torch.no_grad(), device.autocast():  # anew each time, as in `predict`, so every model casts its weights
+            model(batch.images[:1])
+
+    latency = statistics.median(seconds(one_image, device) for _ in range(LATENCY_RUNS))
+    model.train().tolerate_single_values()
+    # Held throughout a run: the weights, AdamW's two moments, the best weights so far and the average.
+    held = (4 + recipe.average_weights) * sum(parameter.nbytes for parameter in model.parameters())
+    return Cost(
+        device=device.description,
+        parameters=sum(parameter.numel() for parameter in model.parameters()),
+        flops=counter.get_total_flops(),
+        peak_bytes=held + _peak_allocated(lambda: learner.loss(model, batch).backward(), device),
+        latency_seconds=latency,
+    )
+
+
+def seconds(work: Callable[[], object], device: Device) -> float:
+    device.synchronize()
+    started = time.perf_counter()
+    work()
+    device.synchronize()
+    return time.perf_counter() - started
+
+
+def _peak_allocated(work: Callable[[], None], device: Device) -> int:
+    if device.is_cuda:
+        torch.cuda.reset_peak_memory_stats(device.where)
+        before = torch.cuda.memory_allocated(device.where)
+        work()
+        return torch.cuda.max_memory_allocated(device.where) - before
+    with torch.autograd.profiler.profile(profile_memory=True) as profile:
+        work()
+    assert profile.kineto_results
+    changes = sorted((e.start_ns(), e.nbytes()) for e in profile.kineto_results.events() if e.name() == "[memory]")
+    return max(accumulate(size for _, size in changes))

@@ -1,0 +1,122 @@
+"""Train a run, score it, and store the outcome."""
+
+import gc
+import time
+import traceback
+from contextlib import suppress
+from functools import cache
+
+import torch
+from filelock import FileLock
+
+from bench.core.errors import InputError
+from bench.store.database import explain, without_password
+from bench.store.history import Store
+from bench.store.project import Project
+from bench.store.records import Status
+from bench.tasks import TASKS
+from bench.train import resume
+from bench.train.checkpoint import save_model
+from bench.train.feed import Feed
+from bench.train.loop import Diverged, Training
+from bench.workers.inside.assembly import new_training, open_feed
+from bench.workers.inside.environment import versions
+from bench.workers.jobs import Setting, Train
+
+SECONDS_BETWEEN_PROGRESS = 2
+
+
+@cache
+def _store(project: Project) -> Store:
+    return Store(project)
+
+
+def train(job: Train, setting: Setting) -> None:
+    project, store = setting.project, _store(setting.project)
+    # A killed command's worker may outlive it for a moment, and Ray may retry a job whose node only seemed lost.
+    with FileLock(project.lock(job.run)):
+        if not store.run(job.run).status.can_go_on:
+            return
+        try:
+            _train(job, setting, store)
+        except Exception as error:
+            store.update_run(job.run, status=Status.FAILED, cause=_cause(error, project, job.run))
+        if not store.run(job.run).status.can_go_on:
+            project.drop_resume_state(job.run)
+    gc.collect()  # optimizers hold cycles, and the next run needs the memory
+    gc.freeze()  # what is left is the libraries, and searching them again would take a fifth of a second for every job
+
+
+def _train(job: Train, setting: Setting, store: Store) -> None:
+    training = new_training(job.spec, job.card, setting)
+    note = _resume(training, job, setting, store)
+    val = open_feed(job.val, training)
+    try:
+        status = _fit(training, open_feed(job.train, training), val, job, store)
+    except Diverged as error:
+        store.finish_run(job.run, Status.DIVERGED, training.position.epoch, str(error))
+        return
+    if status is Status.PAUSED:
+        return
+    if job.test:
+        save_model(setting.project.checkpoint(job.run), job.card, training.best_weights)
+        training.scored_model.load_state_dict(training.best_weights)
+        predictions = training.learner.predict(training.scored_model, job.test.images)
+        arrays = TASKS[job.spec.task].evidence(job.test, predictions)._asdict()
+    else:
+        arrays = {"pictures": training.learner.picture(training.scored_model, next(val.in_order(1)))}
+    store.finish_run(job.run, status, training.position.epoch, note, **arrays)
+
+
+def _resume(training: Training, job: Train, setting: Setting, store: Store) -> str | None:
+    """Restore any saved state, and mark the run as running here. Returns a note for the user, if there is one."""
+    note, state = None, setting.project.resume_state(job.run)
+    if state.exists():
+        try:
+            resume.restore(training, state)
+        except InputError:
+            note = "its resume state was damaged, so it was trained again from the start"
+    devices, contended = [training.device.description], setting.contended
+    if training.position.steps:
+        before = store.run(job.run)
+        devices, contended = list(dict.fromkeys(before.devices + devices)), contended or before.contended
+    store.update_run(
+        job.run, status=Status.RUNNING, cause=note, devices=devices, contended=contended, environment=versions()
+    )
+    return note
+
+
+def _fit(training: Training, train: Feed, val: Feed, job: Train, store: Store) -> Status:
+    state = store.project.resume_state(job.run)
+    saver = resume.Saver(training, state, job.checkpoint_seconds)
+    shown_at, progress = time.monotonic(), store.run(job.run).progress
+
+    def after_step(epochs: float) -> None:
+        nonlocal shown_at, progress
+        progress = epochs
+        saver.save_if_due()
+        if time.monotonic() - shown_at > SECONDS_BETWEEN_PROGRESS:
+            store.update_run(job.run, progress=progress)
+            shown_at = time.monotonic()
+
+    for epoch in training.fit(train, val, after_step, job.limit):
+        store.record_epoch(job.run, epoch)
+        shown_at = time.monotonic()
+        if job.should_prune and job.should_prune(store, epoch) and not training.finished:
+            return Status.PRUNED
+    if training.finished:
+        return Status.COMPLETE
+    resume.save(training, state)
+    store.update_run(job.run, status=Status.PAUSED, progress=progress)
+    return Status.PAUSED
+
+
+def _cause(error: Exception, project: Project, run_id: str) -> str:
+    with suppress(OSError):  # a full disk may be the very cause
+        log = project.error_log(run_id)
+        log.parent.mkdir(parents=True, exist_ok=True)
+        log.write_text(without_password("".join(traceback.format_exception(error)), project), encoding="utf-8")
+    text = str(error).strip().partition("\n")[0][:300]
+    if isinstance(error, MemoryError | torch.OutOfMemoryError) or "can't allocate memory" in text:
+        return "out of memory; lower --batch-size or --size"
+    return explain(error, project) or without_password(f"{type(error).__name__}: {text}", project)

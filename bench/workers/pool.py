@@ -1,0 +1,138 @@
+"""Run jobs in other processes, on this machine or on Ray.
+
+Even a single worker is a process of its own, so that a model that is killed for memory, or that leaves CUDA in an
+error state, takes nothing else with it.
+"""
+
+import logging
+import os
+import signal
+import threading
+import time
+from concurrent.futures import Future
+from dataclasses import replace
+from typing import Any, Protocol
+
+from bench.core.errors import InputError
+from bench.core.threads import usable_cores
+from bench.store.database import url_of
+from bench.workers.jobs import Job, Result, Setting, perform
+
+RETRIES_OF_A_LOST_JOB = 3
+WORKER_ENVIRONMENT = {
+    "KINETO_LOG_LEVEL": "6",  # the memory profiler would announce itself
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",  # huge pages make the first steps of a large model much quicker
+}
+
+
+class Workers(Protocol):
+    slots: int
+    devices_in_use: int
+
+    def use(self, devices: list[str]) -> None:
+        """Settle the number of slots, once the first worker has said which devices there are."""
+
+    def submit(self, slot: int, job: Job[Result], alone: bool = False) -> Future[Result]:
+        """`alone` is for a measurement, which gets all the cores."""
+
+    def restart(self, slot: int) -> None: ...
+
+    def close(self) -> None: ...
+
+
+def _follow_parent(parent: int) -> None:
+    """Leave Ctrl-C to the parent, and end when it ends, even by kill -9."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+class LocalWorkers:
+    def __init__(self, setting: Setting, wanted: int | None) -> None:
+        self.setting, self.wanted, self.slots = setting, wanted, wanted or 1
+        self.devices, self.devices_in_use = [setting.device], 1
+        self.processes: dict[int, Any] = {}
+
+    def use(self, devices: list[str]) -> None:
+        self.devices, self.slots = devices, self.wanted or len(devices)
+        self.devices_in_use = min(self.slots, len(devices))
+
+    def submit(self, slot: int, job: Job[Result], alone: bool = False) -> Future[Result]:
+        import loky
+
+        if slot not in self.processes:
+            environment = {name: os.environ.get(name, value) for name, value in WORKER_ENVIRONMENT.items()}
+            self.processes[slot] = loky.ProcessPoolExecutor(
+                1, initializer=_follow_parent, initargs=(os.getpid(),), env=environment
+            )
+        cores = min(usable_cores(), loky.cpu_count(only_physical_cores=True))
+        stated = os.environ.get("OMP_NUM_THREADS", "")
+        threads = int(stated) if stated.isdecimal() else max(1, cores // (1 if alone else self.slots))
+        setting = replace(
+            self.setting,
+            device=self.devices[slot % len(self.devices)],
+            threads=threads,
+            contended=self.slots > len(self.devices),
+        )
+        return self.processes[slot].submit(perform, job, setting)
+
+    def restart(self, slot: int) -> None:
+        if process := self.processes.pop(slot, None):
+            process.shutdown(kill_workers=True)
+
+    def close(self) -> None:
+        for slot in list(self.processes):
+            self.restart(slot)
+
+
+class RayWorkers:
+    """Ray places the jobs and retries a lost one, which then resumes from its state in the shared folder."""
+
+    def __init__(self, setting: Setting, wanted: int | None, address: str) -> None:
+        os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+        try:
+            import ray
+        except ImportError:
+            raise InputError(
+                "--ray needs the `cluster` extra: pip install '.[cluster]' in segbench's folder."
+            ) from None
+        self.ray, self.owns_connection = ray, not ray.is_initialized()
+        try:
+            if self.owns_connection:
+                ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
+        except (ConnectionError, ValueError) as error:
+            raise InputError(f"Cannot join the Ray cluster at {address}: {str(error).splitlines()[0]}") from None
+        nodes = [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
+        machines = len({node["NodeManagerAddress"] for node in nodes})
+        if not nodes or (machines > 1 and url_of(setting.project).get_backend_name() == "sqlite"):
+            self.close()
+            raise InputError("--ray needs a node with CPUs, and on several machines --storage postgresql://…")
+        gpus = 0 if setting.device == "cpu" else int(sum(node["Resources"].get("GPU", 0) for node in nodes))
+        self.slots = self.devices_in_use = wanted or gpus or len(nodes)
+        cores = int(min(node["Resources"]["CPU"] for node in nodes if not gpus or node["Resources"].get("GPU")))
+        threads = max(1, cores // -(-self.slots // len(nodes)))
+        self.setting = replace(setting, threads=threads, contended=not gpus and self.slots > machines)
+        self.remote: Any = ray.remote(perform).options(
+            num_cpus=threads,
+            num_gpus=min(gpus, 1),
+            max_retries=RETRIES_OF_A_LOST_JOB,
+            runtime_env={"env_vars": WORKER_ENVIRONMENT},
+        )
+
+    def use(self, devices: list[str]) -> None:
+        """Ray gives each job a GPU of its own."""
+
+    def submit(self, slot: int, job: Job[Result], alone: bool = False) -> Future[Result]:
+        return self.remote.remote(job, self.setting).future()
+
+    def restart(self, slot: int) -> None:
+        """Ray replaces a dead worker itself."""
+
+    def close(self) -> None:
+        if self.owns_connection:
+            self.ray.shutdown()

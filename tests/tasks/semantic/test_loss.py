@@ -1,0 +1,49 @@
+import pytest
+import torch
+import torch.nn.functional as F
+from hypothesis import given
+from hypothesis import strategies as st
+
+from bench.core.spec import VOID, Recipe
+from bench.tasks.semantic.loss import segmentation_loss
+
+
+def textbook(scores, labels, gamma):
+    valid = labels != VOID
+    entropy = F.cross_entropy(scores, labels, ignore_index=VOID, reduction="none")[valid]
+    focal = ((1 - (-entropy).exp()) ** gamma * entropy).mean()
+    shares, truth = scores.softmax(1).permute(0, 2, 3, 1)[valid], F.one_hot(labels[valid], scores.shape[1])
+    dice = (2 * (shares * truth).sum(0) + 1) / (shares.sum(0) + truth.sum(0) + 1)
+    return 0.5 * focal + 0.5 * (1 - dice.mean())
+
+
+def assert_same_loss(seed, classes, recipe, reference):
+    torch.manual_seed(seed)
+    scores, labels = (3 * torch.randn(2, classes, 5, 4)).requires_grad_(), torch.randint(-1, classes, (2, 5, 4))
+    ours, theirs = segmentation_loss(scores, labels.short(), recipe), reference(scores, labels)
+    torch.testing.assert_close(ours, theirs)
+    torch.testing.assert_close(torch.autograd.grad(ours, scores), torch.autograd.grad(theirs, scores))
+
+
+@given(st.integers(0, 10**6), st.integers(2, 7), st.sampled_from([0, 1, 2]))
+def test_focal_dice_and_its_gradient_match_the_formula(seed, classes, gamma):
+    assert_same_loss(seed, classes, Recipe(focal_gamma=gamma), lambda s, y: textbook(s, y, gamma))
+
+
+@given(st.integers(0, 10**6), st.integers(2, 7))
+def test_cross_entropy_matches_torch(seed, classes):
+    assert_same_loss(seed, classes, Recipe(loss="cross_entropy"), lambda s, y: F.cross_entropy(s, y, ignore_index=VOID))
+
+
+@pytest.mark.parametrize("loss", ["focal_dice", "cross_entropy"])
+def test_an_all_void_batch_gives_zero(loss):
+    scores = torch.randn(2, 3, 4, 4, requires_grad=True)
+    value = segmentation_loss(scores, torch.full((2, 4, 4), VOID), Recipe(loss=loss))
+    value.backward()
+    assert value == 0 and not scores.grad.any()
+
+
+def test_certainty_gives_a_finite_gradient():
+    scores = torch.tensor([1e4, -1e4]).view(1, 2, 1, 1).repeat(1, 1, 1, 2).requires_grad_()
+    segmentation_loss(scores, torch.tensor([[[0, 1]]]), Recipe(focal_gamma=0.5)).backward()
+    assert scores.grad.isfinite().all()

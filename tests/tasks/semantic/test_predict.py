@@ -1,0 +1,179 @@
+"""predict and score."""
+
+import json
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image, PngImagePlugin
+from support import card_for, palette_image, photo, save, segbench, stripes, without_torch
+from trainings import CPU
+
+import bench
+from bench.core.spec import ModelSpec
+from bench.tasks.semantic import enlarge
+from bench.tasks.semantic.predictor import Predictor
+
+
+def brightest_channel(network=None, tile=False, **card):
+    return Predictor(network or torch.nn.Identity(), card_for(ModelSpec(architecture="none"), **card), CPU, tile)
+
+
+def plainly(pixels, small):
+    scores = torch.tensor(np.array(Image.fromarray(pixels).resize(small[::-1], Image.Resampling.BILINEAR))).float()
+    return F.interpolate(scores.permute(2, 0, 1)[None], pixels.shape[:2], mode="bilinear")[0].argmax(0).numpy()
+
+
+@pytest.mark.parametrize(("shape", "small"), [((80, 160), (16, 32)), ((90, 45), (32, 16)), ((8, 8), (32, 32))])
+def test_fitted_scores_are_enlarged_bilinearly(shape, small, monkeypatch):
+    monkeypatch.setattr(enlarge, "SCORES_PER_PART", 2000)
+    assert (brightest_channel().predict(photo(0, shape)) == plainly(photo(0, shape), small)).mean() > 0.995
+
+
+@given(st.integers(0, 10**6))
+def test_resizing_only_contested_cells_changes_no_pixel(seed):
+    torch.manual_seed(seed)
+    scores = torch.randn(40, 5, 6) + 4 * torch.randn(40, 1, 1)
+    expected = F.interpolate(scores[None], (23, 31), mode="bilinear")[0].argmax(0)
+    np.testing.assert_array_equal(enlarge.enlarged_labels([scores], (5, 6), (23, 31)), expected)
+
+
+@given(st.integers(0, 10**6), st.sampled_from([2, 5, 40]), *[st.integers(1, 9)] * 3, *[st.integers(1, 40)] * 2)
+def test_every_pixel_gets_the_best_class_of_the_resized_scores(seed, classes, rows, columns, band, height, width):
+    torch.manual_seed(seed)
+    scores = torch.randn(classes, rows, columns) + torch.randn(classes, 1, 1)
+    resized = F.interpolate(scores[None], (height, width), mode="bilinear")[0]
+    labels = enlarge.enlarged_labels(scores.split(band, dim=1), (rows, columns), (height, width))
+    torch.testing.assert_close(resized.gather(0, torch.tensor(labels).long()[None])[0], resized.amax(0))
+
+
+@given(st.integers(2, 90), st.integers(2, 90), st.sampled_from([1, 0.5]))
+def test_tiles_add_up_to_the_whole_image(height, width, scale):
+    pixels = photo(height, (2 * height, 2 * width))
+    expected = plainly(pixels, (int(2 * height * scale), int(2 * width * scale)))
+    assert (brightest_channel(tile=True, scale=scale).predict(pixels) != expected).sum() <= 0.01 * expected.size + 1
+
+
+def test_blending_hides_what_a_model_gets_wrong_at_a_tiles_edge():
+    class BadAtEdges(torch.nn.Module):
+        def forward(self, x):
+            return F.pad(x[..., 2:-2, 2:-2], (2,) * 4) + torch.tensor([50.0, 0, 0]).view(3, 1, 1)
+
+    labels = brightest_channel(BadAtEdges(), crop=True).predict(np.tile(np.uint8([0, 200, 0]), (150, 170, 1)))
+    assert (labels[2:-2, 2:-2] == 1).all()
+
+
+def test_a_folder_keeps_its_shape_and_an_unreadable_image_is_named(tmp_path):
+    for name in ("a.JPG", "a.tif", "deep/er/b.v2.png"):
+        save(tmp_path / "in" / name, stripes([(255, 0, 0), (0, 0, 255)], (40, 64)))
+    (tmp_path / "in/broken.png").write_text("not a picture")
+    for _ in range(2):  # the second time, its own masks lie inside the folder
+        written = bench.predict_files(brightest_channel(), tmp_path / "in", tmp_path / "in/out", overlays=True)
+    assert [str(file.relative_to(tmp_path / "in/out")) for file in written.masks] == [
+        "a.JPG.png",
+        "a.tif.png",
+        "deep/er/b.v2.png",
+    ]
+    np.testing.assert_array_equal(Image.open(written.masks[2]), stripes([0, 20], (40, 64)))
+    assert Image.open(tmp_path / "in/out/deep/er/b.v2.overlay.jpg").size == (64, 40)
+    assert len(written.unreadable) == 1 and "broken.png" in written.unreadable[0]
+
+
+def test_inputs_and_true_masks_are_never_overwritten(tmp_path):
+    save(tmp_path / "in/a.png", photo(0))
+    save(tmp_path / "drawn/a.png", stripes([0, 1]))
+    (tmp_path / "link").symlink_to(tmp_path / "in")
+    for source, out in (("in", "in"), ("in/a.png", "in"), ("in", "link"), ("in", "drawn")):
+        with pytest.raises(bench.InputError, match="--out"):
+            bench.predict_files(brightest_channel(), tmp_path / source, tmp_path / out)
+    np.testing.assert_array_equal(Image.open(tmp_path / "in/a.png"), photo(0))
+
+
+def test_a_corrected_prediction_or_someones_overlay_is_never_overwritten(tmp_path):
+    save(tmp_path / "in/a.png", photo(0))
+    save(overlay := tmp_path / "out/a.overlay.jpg", photo(1))
+
+    def predict(overlays):
+        return bench.predict_files(brightest_channel(), tmp_path / "in", tmp_path / "out", overlays=overlays)
+
+    before = overlay.read_bytes()
+    with pytest.raises(bench.InputError, match=r"a\.overlay\.jpg exists"):
+        predict(overlays=True)
+    (mask,) = predict(overlays=False).masks
+    assert overlay.read_bytes() == before
+    corrected, kept_text = Image.open(mask), PngImagePlugin.PngInfo()
+    for key, value in corrected.text.items():
+        kept_text.add_text(key, value)
+    corrected.putpixel((0, 0), 77)
+    corrected.save(mask, pnginfo=kept_text, compress_level=1)
+    with pytest.raises(bench.InputError, match=r"a\.png exists"):
+        predict(overlays=False)
+    assert kept_text.chunks and Image.open(mask).getpixel((0, 0)) == 77
+
+
+def test_predict_then_score_gives_the_reports_test_score(finished, tmp_path):
+    run = finished.csv().iloc[-1]
+    words = ("predict", run.checkpoint, "data/test/images", "--out", tmp_path)
+    assert "--trust-code" in segbench(*words, cwd=finished.folder, expect=2).stderr
+    segbench(*words, "--trust-code", cwd=finished.folder, env={"HF_HUB_OFFLINE": "1"})
+    scores = json.loads(without_torch(finished.folder, "score", tmp_path, "data/test/masks", "--json").stdout)
+    assert [scores[name] for name in ("miou", "dice", "boundary_iou")] == pytest.approx(
+        [run.test_miou, run.test_dice, run.test_boundary_iou], abs=1e-6
+    )
+
+
+def scored(folder, truth, predicted, **options):
+    save(folder / "true/a_mask.png", truth)
+    save(folder / "predicted/a.png", predicted)
+    return bench.score_masks(folder / "predicted", folder / "true", **options)
+
+
+COLOURS = [(0, 0, 0), (128, 0, 0)]
+
+
+@pytest.mark.parametrize(
+    ("truth", "predicted", "miou"),
+    [
+        (stripes([0, 0, 0, 1]), stripes([0]), 0.375),
+        (stripes([0]), stripes([0, 0, 0, 1]), 0.375),
+        (stripes([0, 1, 255, 255]), stripes([0, 1, 0, 1]), 1),
+        (stripes([0, 0, 1, 2]), stripes([0, 255, 1, 2]), 2.5 / 3),
+        (stripes([0, 255]), stripes([0, 1]), 1),
+        (stripes([0, 1]), stripes([0, 255]), 1),
+        (palette_image(stripes([0, 1]), COLOURS), stripes(COLOURS), 1),
+        (stripes(COLOURS), palette_image(stripes([1, 0]), COLOURS[::-1]), 1),
+        (stripes([0, 1]), palette_image(stripes([0, 1]), COLOURS), 1),
+    ],
+)
+def test_score_reads_either_side_in_any_spelling(tmp_path, truth, predicted, miou):
+    assert scored(tmp_path, truth, predicted)["miou"] == pytest.approx(miou)
+
+
+def test_score_shows_an_absent_class_as_null(tmp_path):
+    settings = {"data.classes": ["a", "b", "c"]}
+    assert scored(tmp_path, stripes([0, 1]), stripes([0, 1]), settings=settings)["iou"] == {"a": 1, "b": 1, "c": None}
+
+
+@pytest.mark.parametrize(("images", "masks"), [("images", "masks"), ("JPEGImages", "SegmentationClass")])
+def test_a_true_mask_without_its_image_is_scored(tmp_path, images, masks):
+    for name, predicted in (("a", [0, 1]), ("b", [0, 0])):
+        save(tmp_path / f"true/{masks}/{name}.png", stripes([0, 1]))
+        save(tmp_path / f"predicted/{name}.png", stripes(predicted))
+    save(tmp_path / f"true/{images}/a.jpg", photo(0))
+    save(tmp_path / f"true/{images}/c.jpg", photo(1))
+    scores = bench.score_masks(tmp_path / "predicted", tmp_path / "true")
+    assert scores["images"] == 2 and scores["miou"] == pytest.approx((2 / 3 + 1 / 2) / 2)
+    assert f"Not scored: {images}/c.jpg: no mask." in scores["notes"]
+
+
+def test_score_refuses_what_it_would_misread(tmp_path):
+    with pytest.raises(bench.InputError, match="own label values"):
+        scored(tmp_path, stripes([0, 50, 100]), stripes([0, 1, 2]))
+    with pytest.raises(bench.InputError, match="8×8, but the truth is 24×32"):
+        scored(tmp_path, stripes([0, 1]), stripes([0, 1], (8, 8)))
+    save(tmp_path / "true/b.png", stripes([0, 1]))
+    with pytest.raises(bench.InputError, match=r"b\.png \(none\)"):
+        scored(tmp_path, stripes([0, 1]), stripes([0, 1]))
