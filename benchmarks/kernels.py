@@ -24,7 +24,6 @@ def plain_softmax_summary(scores: Tensor, target: Tensor, valid: Tensor) -> tupl
 
 WITHOUT = {
     "MatrixConv": patch.object(kernels, "MatrixConv", torch.nn.Conv2d),
-    "ShuffleConv": patch.object(kernels, "ShuffleConv", torch.nn.ConvTranspose2d),
     "ChannelsLastAdamW": patch.object(optimizer, "ChannelsLastAdamW", torch.optim.AdamW),
     "SoftmaxSummary": patch.object(kernels.SoftmaxSummary, "apply", plain_softmax_summary),
 }
@@ -41,8 +40,6 @@ SIZE = (96, 128)
 CASES = (
     Case("MatrixConv", "fcn8s", 11, 2),
     Case("MatrixConv", "resnet34_unet", 11, 7),
-    Case("ShuffleConv", "unet_small", 11, 15),
-    Case("ShuffleConv", "unet", 11, 3),
     Case("ChannelsLastAdamW", "fcn8s", 11, 5),
     Case("SoftmaxSummary", "unet_small", 11, 15),
     Case("SoftmaxSummary", "unet_small", 150, 15),

@@ -21,43 +21,13 @@ def adapt_to_cpu(model: nn.Module) -> None:
     for layer in model.modules():
         if type(layer) is nn.Conv2d and layer.weight.numel() >= FEWEST_WEIGHTS and _keeps_size(layer):
             layer.__class__ = MatrixConv
-        elif type(layer) is nn.ConvTranspose2d and _fills_separate_squares(layer):
-            layer.__class__ = ShuffleConv
-
-
-def _is_dense(layer: nn.Conv2d | nn.ConvTranspose2d) -> bool:
-    return layer.groups == 1 and layer.dilation == (1, 1) and layer.padding_mode == "zeros"
 
 
 def _keeps_size(layer: nn.Conv2d) -> bool:
     margin = layer.kernel_size[0] // 2
     geometry = (layer.kernel_size, layer.padding, layer.stride)
-    return _is_dense(layer) and geometry == ((2 * margin + 1,) * 2, (margin, margin), (1, 1))
-
-
-def _fills_separate_squares(layer: nn.ConvTranspose2d) -> bool:
-    return _is_dense(layer) and layer.kernel_size == layer.stride and layer.padding == layer.output_padding == (0, 0)
-
-
-def _precision(x: Tensor) -> torch.dtype:
-    return torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else x.dtype
-
-
-class ShuffleConv(nn.ConvTranspose2d):
-    """A 1×1 convolution whose channels are then spread over each square, which has a far quicker backward pass."""
-
-    def forward(self, x: Tensor, output_size: list[int] | None = None) -> Tensor:
-        if x.is_cuda or x.dim() != 4 or output_size:
-            return super().forward(x, output_size)
-        (batch, _, height, width), (down, across) = x.shape, self.stride
-        matrix = self.weight.to(_precision(x)).permute(0, 2, 3, 1).flatten(1).T
-        bias = None if self.bias is None else self.bias.repeat(down * across)
-        if matrix.numel() >= FEWEST_WEIGHTS:
-            squares = F.linear(x.permute(0, 2, 3, 1), matrix, bias)
-        else:
-            squares = F.conv2d(x, matrix[:, :, None, None], bias).permute(0, 2, 3, 1)
-        rows = squares.reshape(batch, height, width, down, -1).transpose(2, 3)
-        return rows.reshape(batch, height * down, width * across, -1).permute(0, 3, 1, 2)
+    is_dense = layer.groups == 1 and layer.dilation == (1, 1) and layer.padding_mode == "zeros"
+    return is_dense and geometry == ((2 * margin + 1,) * 2, (margin, margin), (1, 1))
 
 
 class MatrixConv(nn.Conv2d):
@@ -70,7 +40,7 @@ class MatrixConv(nn.Conv2d):
     def forward(self, x: Tensor) -> Tensor:
         if x.is_cuda or x.dim() != 4 or self.weight.numel() < FEWEST_WEIGHTS_PER_INPUT_VALUE * x.numel():
             return super().forward(x)
-        dtype = _precision(x)
+        dtype = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else x.dtype
         result = _ByKernelRows.apply(x.to(dtype), self.weight.to(dtype))
         return result if self.bias is None else result + self.bias.to(dtype)[:, None, None]
 

@@ -26,10 +26,10 @@ def outputs_and_gradients(layer, x, device=CPU):
     return [y, x.grad, *(parameter.grad for parameter in layer.parameters())]
 
 
-def assert_same_once_placed(layer, shape, kind, fewest_weights=0):
+def assert_same_once_placed(layer, shape, kind):
     x = torch.randn(shape, dtype=torch.float64)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(kernels, "FEWEST_WEIGHTS", fewest_weights)
+        patch.setattr(kernels, "FEWEST_WEIGHTS", 0)
         patch.setattr(kernels, "FEWEST_WEIGHTS_PER_INPUT_VALUE", 0)
         placed = CPU.place(copy.deepcopy(layer.double()))
         assert type(placed) is kind
@@ -41,12 +41,6 @@ def test_matrix_products_give_the_convolution_and_its_gradients(shape, side, bia
     assert_same_once_placed(nn.Conv2d(4, 5, side, padding=side // 2, bias=bias), shape, kernels.MatrixConv)
 
 
-@given(maps, st.sampled_from([2, (3, 2)]), st.booleans(), st.sampled_from([0, 10**6]))
-def test_shuffling_gives_the_transposed_convolution_and_its_gradients(shape, side, bias, fewest_weights):
-    layer = nn.ConvTranspose2d(4, 5, side, side, bias=bias)
-    assert_same_once_placed(layer, shape, kernels.ShuffleConv, fewest_weights)
-
-
 @pytest.mark.parametrize(
     "layer",
     [
@@ -56,8 +50,6 @@ def test_shuffling_gives_the_transposed_convolution_and_its_gradients(shape, sid
         *(nn.Conv2d(4, 4, 3, padding=1, **{name: 2}) for name in ("stride", "dilation", "groups")),
         nn.Conv2d(4, 4, 3, padding=1, padding_mode="reflect"),
         type("Subclass", (nn.Conv2d,), {})(4, 4, 3, padding=1),
-        nn.ConvTranspose2d(4, 4, 4, 2),
-        *(nn.ConvTranspose2d(4, 4, 2, 2, **{name: 1}) for name in ("padding", "output_padding")),
     ],
     ids=repr,
 )
@@ -65,8 +57,8 @@ def test_other_layers_are_left_alone(layer):
     assert_same_once_placed(layer, (2, 4, 5, 6), type(layer))
 
 
-@pytest.mark.parametrize("layer", [nn.Conv2d(256, 256, 3, padding=1), nn.ConvTranspose2d(256, 512, 2, 2)], ids=repr)
-def test_bfloat16_differs_only_by_rounding(layer):
+def test_bfloat16_differs_only_by_rounding():
+    layer = nn.Conv2d(256, 256, 3, padding=1)
     layer.bias.data += 5  # away from ReLU's kink, where rounding would switch gradients on and off
     x, half = torch.randn(2, 256, 3, 4), Device(CPU.where, torch.bfloat16)
     placed = outputs_and_gradients(half.place(copy.deepcopy(layer)), x, half)
