@@ -33,7 +33,13 @@ def write_dataset(root: Path, pairs: int, classes: int, shape: tuple[int, int] =
 
 
 def write_results(
-    out: Path, accuracy: dict[str, float], seeds: int, images: int, names: list[str], epochs: int = 40
+    out: Path,
+    accuracy: dict[str, float],
+    seeds: int,
+    images: int,
+    names: list[str],
+    epochs: int = 40,
+    most_epochs: int = 150,
 ) -> None:
     """A study called `made`. Later models validate better and are slower; `accuracy` sets their test scores."""
     rng, store, classes = np.random.default_rng(0), Store(Project.at(out), create=True), len(names)
@@ -42,22 +48,25 @@ def write_results(
         "encoding": Encoding(kind="grey", classes=labels).model_dump(mode="json"),
         "test_names": [f"{names[i % classes]}.jpg" for i in range(images)],
         "test_groups": list(range(images)),
-        **{"pairs": images, "splits": {"test": images}, "classes": names, "working_size": SIZE},
-        **{
-            "fingerprint": "made",
-            "validation_size": SIZE,
-            "caches": [],
-            "notes": [f"Named by {names[1]}"],
-            "warnings": [],
-        },
+        "pairs": images,
+        "splits": {"test": images},
+        "classes": [{"name": name, "pixels": 1} for name in names],
+        "working_size": SIZE,
+        "fingerprint": "made",
+        "validation_size": SIZE,
+        "validation_amounts": [[1] * classes],
+        "caches": [],
+        "notes": [f"Named by {names[1]}"],
+        "warnings": [],
     }
     store.save_comparison(
         ComparisonRecord("made", "made", "made", "-", dataset, Study(models=list(accuracy)), "-", None)
     )
+    recipe = Recipe(epochs=most_epochs)
     image, truth = np.nonzero(rng.random((images, classes)) < min(1, 10 / classes))
     for position, (model, right) in enumerate(accuracy.items(), 1):
         for seed in range(seeds):
-            spec = RunSpec(name=model, model=ModelSpec(architecture=model), recipe=Recipe(), data="made", seed=seed)
+            spec = RunSpec(name=model, model=ModelSpec(architecture=model), recipe=recipe, data="made", seed=seed)
             store.add_attempts([spec])
             store.update_run(spec.key, devices=["made up"])
             for epoch in range(1, epochs + 1):

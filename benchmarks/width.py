@@ -98,9 +98,8 @@ def main() -> None:
                 times = time_data(data, folder) | time_study(data, folder)
                 if not times_of_model:
                     budget = {"trials": 0, "lr": 0.01, "epochs": 10, "seeds": 1, "size": SIZE}
-                    checkpoint = bench.run_study(
-                        "unet", data, out=trained, models="unet_small", quiet=True, **budget
-                    ).best_checkpoint
+                    found = bench.run_study("unet", data, out=trained, models="unet_small", quiet=True, **budget)
+                    checkpoint = trained / found.runs.checkpoint[0]
                     export = partial(bench.export_model, checkpoint, folder / "b.onnx")
                     times_of_model = {
                         "`export`": both(["export", checkpoint, "--out", "a.onnx"], export, folder),

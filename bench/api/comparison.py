@@ -1,6 +1,5 @@
 """A study's results, as the Python interface returns them."""
 
-import re
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import TYPE_CHECKING
 from bench.api.faults import explained
 
 if TYPE_CHECKING:
-    from pandas import DataFrame
+    from pandas import DataFrame, Series
 
     from bench.report.results import Results
     from bench.store.history import Store
@@ -58,18 +57,25 @@ class Comparison:
 
     @property
     def verdict(self) -> str:
+        from bench.report.text import plain
         from bench.report.verdict import verdict
 
-        return re.sub(r"\*\*|`", "", " ".join(verdict(self._results)))
+        return plain(" ".join(verdict(self._results)))
+
+    @property
+    def baseline(self) -> "Series | None":
+        """What always predicting the commonest class scores, by `table`'s columns. Its name is that class's."""
+        results = self._results
+        return None if results.table.empty else results.baseline.scores.rename(results.baseline.class_name)
 
     @property
     def score_titles(self) -> dict[str, str]:
         """The main columns of `table`, with their headings."""
         from bench.report.results import test_column, val_column
 
-        metrics = self._results.task.main_metrics
-        validation = {val_column(metric): f"Val {metric.title}" for metric in metrics}
-        return validation | {test_column(metric): f"Test {metric.title}" for metric in metrics}
+        shown = self._results.shown
+        validation = {val_column(metric): f"Val {metric.title}" for metric in shown.leading}
+        return validation | {test_column(metric): f"Test {metric.title}" for metric in shown.leading + shown.beside}
 
     @property
     def best_checkpoint(self) -> Path | None:

@@ -47,7 +47,8 @@ def _short(path: Path) -> Path:
 def comparison(found: "Comparison") -> None:
     titles = found.score_titles
     rows = [(name, *(_score(row[column]) for column in titles), row.runs) for name, row in found.table.iterrows()]
-    if rows:
+    if (baseline := found.baseline) is not None:
+        rows.append((f"always “{baseline.name}”", *(_score(baseline[column]) for column in titles), ""))
         table(["Model", *titles.values(), "Runs"], rows)
     print(("Synthetic demo. " if found.is_demo else "") + found.verdict + "\n")
     if checkpoint := found.best_checkpoint:
@@ -108,5 +109,8 @@ def leftovers(found: list["Leftover"]) -> None:
 def scores(found: dict[str, Any]) -> None:
     print(" ".join([f"{counted(found['images'], 'image')}.", *found["notes"]]))
     table(["Class", "IoU"], [(name, _score(iou)) for name, iou in found["iou"].items()])
-    titles = {"miou": "mIoU", "dice": "Dice", "pixel_accuracy": "pixel accuracy", "boundary_iou": "boundary IoU"}
-    print(", ".join(f"{title} {_score(found[key])}" for key, title in titles.items()))
+    means = {"miou": "mIoU", "dice": "Dice", "pixel_accuracy": "pixel accuracy", "boundary_iou": "boundary IoU"}
+    if "foreground_iou" in found:
+        print(f"Foreground: IoU {_score(found['foreground_iou'])}, Dice {_score(found['foreground_dice'])}")
+        print("With the background: ", end="")
+    print(", ".join(f"{title} {_score(found[key])}" for key, title in means.items()))

@@ -1,6 +1,7 @@
 """Charts of scores, curves, costs and searches. Each returns None when there is nothing to draw."""
 
 import math
+import textwrap
 
 import numpy as np
 import pandas as pd
@@ -24,7 +25,7 @@ def summary(results: Results) -> Figure | None:
     panels = {
         "train_loss": ("Train loss at the best epoch (lower is better)", ".3f"),
         "train_seconds": ("Training seconds" + (" (mixed devices: see the table)" if len(mixed) > 1 else ""), ",.1f"),
-        **{val_column(metric): (f"Validation {metric.title}", ".3f") for metric in results.task.main_metrics},
+        **{val_column(metric): (f"Validation {metric.title}", ".3f") for metric in results.on_validation},
     }
     for panel, (column, (title, form)) in zip(axes.flat, panels.items()):
         values = table[column].clip(lower=1e-4)
@@ -48,10 +49,10 @@ def curves(results: Results) -> Figure | None:
     chart, axes = figure(3.9 * blocks, 2 * blocks, columns)
     history = results.history
     losses = history[["train_loss", "val_loss"]].stack()
-    first, second = results.task.main_metrics
+    first, second = results.on_validation
     panels = (
         ("train_loss", "val_loss", "Loss: train —, val ┄"),
-        (val_column(first), val_column(second), f"Val: {first.title} —, {second.title} ┄"),
+        (val_column(first), val_column(second), textwrap.fill(f"Val: {first.title} —, {second.title} ┄", 24)),
     )
     for panel in axes.flat:
         panel.set_visible(False)
@@ -83,13 +84,16 @@ def differences(results: Results) -> Figure | None:
     for other, gap in drawn.items():
         panel.errorbar(gap.value, other, xerr=gap.margin, fmt="o", capsize=3, color=colour(results, other))
     panel.axvline(0, color=colour(results, best or ""))
-    panel.set(ylim=(len(drawn) - 0.5, -0.5), xlabel=f"Test {results.task.compares.title} minus that of {best}")
+    label = f"Test {results.shown.compares.title} minus that of {best}"
+    if not all(gap.covers_seeds for gap in drawn.values()):
+        label += " (a bar for one seed leaves out the luck of training)"
+    panel.set(ylim=(len(drawn) - 0.5, -0.5), xlabel=label)
     panel.grid(axis="x")
     return chart
 
 
 def pareto(results: Results) -> Figure | None:
-    table = results.table.dropna(subset="latency_seconds")
+    table = results.table.dropna(subset=["latency_seconds", results.comparing])
     if len(table) < 2:
         return None
     one_device = table.latency_device.nunique() == 1
@@ -105,21 +109,24 @@ def pareto(results: Results) -> Figure | None:
         panel.errorbar(price[model], score[model], spread, fmt=marker, color=colour(results, model), label=model, lw=1)
     log_axis(panel, "x", price.min() / 1.5, price.max() * 1.5)
     unit = "Latency for one image, ms" if one_device else "GFLOP for one image (latencies are from different devices)"
-    panel.set(xlabel=unit, ylabel=f"Test {results.task.compares.title}")
+    panel.set(xlabel=unit, ylabel=f"Test {results.shown.compares.title}")
     panel.grid()
     chart.legend(loc="outside right upper")
     return chart
 
 
-def _scatter_trials(results: Results, panel: Axes, trials: pd.DataFrame, x: str, shade: str) -> None:
+def _scatter_trials(
+    results: Results, panel: Axes, trials: pd.DataFrame, x: str, shade: str, chosen: pd.Series | None
+) -> None:
     for status, same in trials.groupby("status"):
         panel.scatter(
             same[x], same[results.selecting].fillna(0), 24, shade, marker=FATES[status], label=status, clip_on=False
         )
     if x != "trial":
         log_axis(panel, "x", trials[x].min() / 1.6, trials[x].max() * 1.6)
-    if (best := results.best_trial(trials)) is not None:
-        panel.scatter(best[x], best[results.selecting], 130, "none", edgecolors="black", label="chosen", clip_on=False)
+    if chosen is not None:
+        score = chosen[results.selecting]
+        panel.scatter(chosen[x], score, 130, "none", edgecolors="black", label="chosen", clip_on=False)
     panel.grid()
 
 
@@ -131,12 +138,12 @@ def search(results: Results) -> Figure | None:
     for panel, (x, label) in zip(
         panels, {"trial": "Trial", "lr": "Learning rate", "weight_decay": "Weight decay"}.items()
     ):
-        _scatter_trials(results, panel, trials, x, GREY)
+        _scatter_trials(results, panel, trials, x, GREY, results.best_trial(trials))
         panel.set_xlabel(label)
     best_so_far = trials[results.selecting].where(trials.status == "complete").cummax().ffill()
     panels[0].step(trials.trial, best_so_far, where="post", color="black", linewidth=1, label="best so far")
     panels[0].xaxis.set_major_locator(MaxNLocator(6, integer=True))
-    panels[0].set_ylabel(f"Validation {results.task.selects.title}")
+    panels[0].set_ylabel(f"Validation {results.shown.selects.title}")
     chart.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=6)
     return chart
 
@@ -149,7 +156,7 @@ def rates(results: Results) -> Figure | None:
     chart, axes = figure(0.4 + 1.9 * -(-len(own) // columns), -(-len(own) // columns), columns, sharey=True)
     shared = results.best_trial(results.shared_trials)
     for panel, (model, trials) in zip(axes.flat, own.items()):
-        _scatter_trials(results, panel, trials, "lr", colour(results, model))
+        _scatter_trials(results, panel, trials, "lr", colour(results, model), results.chosen_trial(model))
         if shared is not None:
             panel.axvline(shared.lr, color=GREY, linewidth=1, linestyle="--")
         panel.set_title(model)
@@ -157,5 +164,5 @@ def rates(results: Results) -> Figure | None:
         panel.set_visible(False)
     axes[0, 0].set_ylim(0, 1.15 * np.nanmax([0.01, *(t[results.selecting].max() for t in own.values())]))
     chart.supxlabel("Learning rate. ● complete, × pruned, ▼ diverged, ○ chosen, ┄ the shared rate", fontsize=9)
-    chart.supylabel(f"Validation {results.task.selects.title}", fontsize=9)
+    chart.supylabel(f"Validation {results.shown.selects.title}", fontsize=9)
     return chart

@@ -73,6 +73,8 @@ def _content(results: Results) -> dict[str, Any]:
         "data": results.comparison.dataset,
         "study": results.settings,
         "task": results.task,
+        "shown": results.shown,
+        "one_seed": not all(gap.covers_seeds for gap in results.differences.values()),
         "notable": results.chosen.notable,
         "best": best,
         "verdict": verdict(results),

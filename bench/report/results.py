@@ -1,7 +1,8 @@
 """One comparison's contents as tables."""
 
 from functools import cached_property
-from typing import Any
+from itertools import product
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,7 @@ from bench.core.spec import Epoch, Space
 from bench.report import uncertainty
 from bench.report.settings import Chosen, as_cell, column_for
 from bench.store.history import Store
-from bench.store.records import ComparisonRecord, Cost, Run, Status
+from bench.store.records import ComparisonRecord, Cost, Run, Status, Tuning
 from bench.tasks import TASKS
 from bench.tasks.base import Arrays, Metric
 from bench.tasks.pictures import Pictures
@@ -29,6 +30,18 @@ def test_column(metric: Metric) -> str:
     return f"test_{metric.key}"
 
 
+def _interval(scores: uncertainty.Scores) -> tuple[float, float]:
+    level = uncertainty.level(scores)
+    return max(0.0, level.low), min(1.0, level.high)
+
+
+class Baseline(NamedTuple):
+    """Always predicting the dataset's commonest class."""
+
+    class_name: str
+    scores: pd.Series  # by the columns of `Results.table`
+
+
 class Results:
     """`table` has a row for each entry, `runs` for each entry and seed, `history` for each epoch of those runs,
     `trials` for each trial of every search, and `class_scores` for each class. The column `model` names the entry."""
@@ -37,7 +50,12 @@ class Results:
         self.store, self.comparison = store, comparison
         self.settings, self.encoding = comparison.settings, comparison.encoding
         self.task = TASKS[self.settings.task]
-        self.selecting, self.comparing = val_column(self.task.selects), test_column(self.task.compares)
+        self.shown = self.task.shown(self.encoding)
+        self.selecting, self.comparing = val_column(self.task.selects), test_column(self.shown.compares)
+        main = {metric.key for metric in self.task.main_metrics}
+        # Those of this dataset alone. Their columns come last, so that the others are in the same place for any data.
+        self.further_metrics = tuple(m for m in self.shown.leading + self.shown.beside if m.key not in main)
+        self.both_splits = self.task.main_metrics + self.further_metrics
         self.entries = store.entries(comparison.id)
         standing = [run for entry in self.entries.values() for run in store.standing_runs(entry.family)]
         self.records = {run.id: run for run in standing if run.status.has_ended}
@@ -69,7 +87,7 @@ class Results:
         return len(set(self.comparison.dataset["test_groups"]))
 
     def _validation(self, epoch: Epoch) -> dict[str, float]:
-        return {val_column(metric): epoch.metrics[metric.key] for metric in self.task.main_metrics}
+        return {val_column(metric): epoch.metrics.get(metric.key, np.nan) for metric in self.both_splits}
 
     @cached_property
     def history(self) -> pd.DataFrame:
@@ -82,14 +100,25 @@ class Results:
         ]
         scores = map(val_column, self.task.main_metrics)
         columns = ["model", "seed", "fold", "epoch", "train_loss", "val_loss", *scores, "lr", "seconds", "run"]
+        columns += map(val_column, self.further_metrics)
         return pd.DataFrame(rows, columns=columns).astype({"val_loss": float})
+
+    @property
+    def on_validation(self) -> tuple[Metric, Metric]:
+        """The leading metrics, unless some epoch has no record of them."""
+        is_recorded = self.history[list(map(val_column, self.shown.leading))].notna().all(axis=None)
+        return self.shown.leading if is_recorded else (self.shown.selects, self.task.compares)
 
     @cached_property
     def _numbers(self) -> list[str]:
-        """The columns of `runs` that `table` averages."""
+        """The columns of `runs` that `table` averages, along with `_further_numbers`."""
         main, others = self.task.main_metrics, self.task.test_metrics
         scores = [*map(val_column, main), *map(test_column, main + others)]
         return [*Space.RANGES, "best_epoch", "epochs", "train_loss", *scores, "train_seconds", "epochs_to_converge"]
+
+    @cached_property
+    def _further_numbers(self) -> list[str]:
+        return [*map(val_column, self.further_metrics), *map(test_column, self.further_metrics)]
 
     @cached_property
     def runs(self) -> pd.DataFrame:
@@ -105,9 +134,10 @@ class Results:
             "status",
             *self._numbers,
             *RUN_DETAILS,
+            *self._further_numbers,
             *map(column_for, self.chosen.notable),
         ]
-        frame = pd.DataFrame(rows, columns=columns).astype(dict.fromkeys(self._numbers, float))
+        frame = pd.DataFrame(rows, columns=columns).astype(dict.fromkeys(self._numbers + self._further_numbers, float))
         return frame.astype(dict.fromkeys(("best_epoch", "epochs", "epochs_to_converge"), "Int64"))
 
     def _run_row(self, run: Run) -> dict[str, Any]:
@@ -127,7 +157,7 @@ class Results:
             row |= self.chosen.cells(entry.name) | self._training_cells(run)
         if run.status is Status.COMPLETE:
             scores = self.task.scores(self.tests[run.id], self.encoding)
-            row |= {test_column(m): scores[m.key] for m in self.task.main_metrics + self.task.test_metrics}
+            row |= {test_column(m): scores[m.key] for m in self.both_splits + self.task.test_metrics}
         return row
 
     def _training_cells(self, run: Run) -> dict[str, Any]:
@@ -148,24 +178,24 @@ class Results:
         return self.complete.run[self.complete.model == entry].tolist()
 
     @cached_property
-    def scores(self) -> dict[str, uncertainty.Scores]:
+    def _resampled(self) -> dict[Metric, dict[str, uncertainty.Scores]]:
+        """For the metric that the task compares by, and for any that is shown in its place."""
         groups = self.comparison.dataset["test_groups"]
-        scores: dict[str, uncertainty.Scores] = {}
-        for run_id, test in self.tests.items():
+        by_metric: dict[Metric, dict[str, uncertainty.Scores]] = {self.task.compares: {}, self.shown.compares: {}}
+        for (metric, scores), (run_id, test) in product(by_metric.items(), self.tests.items()):
             spec = self.records[run_id].spec
             own = scores.setdefault(spec.name, uncertainty.Scores({}, seedless=self.entries[spec.name].is_outside))
-            own.by_replicate[spec.seed, spec.fold] = self.task.resample(test, self.encoding, groups)
-        return scores
+            own.by_replicate[spec.seed, spec.fold] = self.task.resample(test, self.encoding, groups, metric)
+        return by_metric
 
     @cached_property
     def differences(self) -> dict[tuple[str, str], uncertainty.Estimate]:
-        return uncertainty.differences(self.scores)
+        return uncertainty.differences(self._resampled[self.shown.compares])
 
     @cached_property
     def intervals(self) -> dict[str, tuple[float, float]]:
         """Of each entry's test score."""
-        levels = {name: uncertainty.level(scores) for name, scores in self.scores.items()}
-        return {name: (max(0.0, level.low), min(1.0, level.high)) for name, level in levels.items()}
+        return {name: _interval(scores) for name, scores in self._resampled[self.shown.compares].items()}
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -174,12 +204,14 @@ class Results:
         table = by_entry[self._numbers].mean().astype(float)
         table["runs"] = by_entry.size()
         table["unfinished"] = (self.runs.status != Status.COMPLETE).groupby(self.runs.model).sum()
-        table[f"{self.comparing}_low"] = [self.intervals[name][0] for name in table.index]
-        table[f"{self.comparing}_high"] = [self.intervals[name][1] for name in table.index]
+        for metric, scores in self._resampled.items():
+            for end, position in (("low", 0), ("high", 1)):
+                table[f"{test_column(metric)}_{end}"] = [_interval(scores[name])[position] for name in table.index]
         costs: list[Cost | None] = [self.store.cost(self.entries[name].cost) for name in table.index]
         for column in COST_COLUMNS:
             table[column] = [getattr(cost, column) if cost else np.nan for cost in costs]
         table["latency_device"] = [cost.device if cost else None for cost in costs]
+        table[self._further_numbers] = by_entry[self._further_numbers].mean()
         for column in map(column_for, self.chosen.notable):
             table[column] = by_entry[column].first()
         return table.sort_values(self.selecting, ascending=False, kind="stable")
@@ -188,6 +220,23 @@ class Results:
     def trained(self) -> pd.DataFrame:
         """`table` without the outside entries."""
         return self.table[self.table[self.selecting].notna()]
+
+    @cached_property
+    def test_amounts(self) -> NDArray:
+        """Of each class in the test labels. An outside entry's counts lack what it predicts as no class."""
+        return np.max([self.confusion(self.runs_of(name)[0]).sum(1) for name in self.table.index], axis=0)
+
+    @cached_property
+    def baseline(self) -> Baseline:
+        """Its validation scores are NaN where the comparison has no record of that split's classes."""
+        facts = self.comparison.dataset
+        commonest = int(np.argmax([label["pixels"] for label in facts["classes"]]))
+        scores: dict[str, float] = {}
+        for column, splits in ((val_column, facts["validation_amounts"]), (test_column, [self.test_amounts])):
+            by_fold = [self.task.constant_scores(np.asarray(amounts), commonest, self.encoding) for amounts in splits]
+            means = pd.DataFrame(by_fold).mean()
+            scores |= {column(metric): means.get(metric.key, np.nan) for metric in self.both_splits}
+        return Baseline(self.encoding.names[commonest], pd.Series(scores))
 
     @cached_property
     def class_scores(self) -> pd.DataFrame:
@@ -204,7 +253,7 @@ class Results:
     @cached_property
     def trials(self) -> pd.DataFrame:
         columns = ["search", "model", "trial", "status", *Space.RANGES, self.selecting]
-        columns += ["epochs", "most_epochs", "seconds", "run", *self.chosen.searched]
+        columns += ["epochs", "most_epochs", "seconds", "run", "seed", *self.chosen.searched]
         frame = pd.DataFrame(list(map(self._trial_row, self.trial_records)), columns=columns)
         return frame.sort_values(["search", "trial"], ignore_index=True)
 
@@ -221,6 +270,7 @@ class Results:
             "most_epochs": recipe.epochs,
             "seconds": float(sum(epoch.seconds for epoch in curve)),
             "run": run.id,
+            "seed": run.spec.seed,
             **{name: as_cell(name, getattr(recipe, name)) for name in Space.model_fields},
         }
 
@@ -230,6 +280,13 @@ class Results:
 
     def own_trials(self, entry: str) -> pd.DataFrame:
         return self.trials[self.trials.search == self.entries[entry].search]
+
+    def chosen_trial(self, entry: str) -> pd.Series | None:
+        """Of its own search. Where a second seed decided, that need not be the one with the highest score."""
+        trials, settings = self.own_trials(entry), self.chosen.by_entry.get(entry)
+        if settings and self.entries[entry].tuning is Tuning.SHORT:
+            trials = trials[trials.lr == settings["lr"]].head(1)
+        return self.best_trial(trials)
 
     def best_trial(self, trials: pd.DataFrame) -> pd.Series | None:
         complete = trials[trials.status == Status.COMPLETE]

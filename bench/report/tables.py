@@ -5,8 +5,8 @@ from itertools import permutations
 
 import pandas as pd
 
-from bench.core.errors import counted
 from bench.core.files import readable_size
+from bench.report import shortcomings
 from bench.report.results import Results, test_column, val_column
 from bench.report.text import code, duration, escaped, listed, number, table
 from bench.report.uncertainty import Estimate
@@ -37,27 +37,45 @@ class TimeMarks:
 
 
 def main_table(results: Results, marks: TimeMarks) -> str:
-    task, rows = results.task, []
+    if results.table.empty:
+        return ""
+    rows = []
     for name, row in results.table.iterrows():
         interval = "{:.3f}–{:.3f}".format(*results.intervals[name]) if results.test_groups > 1 else "n/a"
         rows.append(
             {
                 "Model": code(name) + (" (outside)" if results.entries[name].is_outside else ""),
-                f"Test {task.compares.title}": f"**{number(row[results.comparing])}**",
-                "95% interval": interval,
-                **{f"Test {m.title}": number(row[test_column(m)]) for m in task.main_metrics if m != task.compares},
-                **{f"Val {m.title}": number(row[val_column(m)]) for m in task.main_metrics},
+                **_score_cells(results, row, f"**{number(row[results.comparing])}**", interval),
                 "Train loss": number(row.train_loss),
                 "Best / last epoch": "n/a" if pd.isna(row.epochs) else f"{row.best_epoch:.0f} / {row.epochs:.0f}",
                 "Time": duration(row.train_seconds) + marks.mark(marks.training, name),
                 "Runs": f"{row.runs} of {row.runs + row.unfinished}" if row.unfinished else row.runs,
             }
         )
-    return table(rows)
+    class_name, scores = results.baseline
+    cells = _score_cells(results, scores, number(scores[results.comparing]), interval="")
+    return table([*rows, dict.fromkeys(rows[0], "") | {"Model": f"Always “{escaped(class_name)}”", **cells}])
+
+
+def _score_cells(results: Results, scores: pd.Series, compared: str, interval: str) -> dict[str, str]:
+    shown = results.shown
+    on_validation = dict.fromkeys((*shown.leading, shown.selects))
+    return {
+        f"Test {shown.compares.title}": compared,
+        "95% interval": interval,
+        **{f"Test {m.title}": number(scores[test_column(m)]) for m in (shown.leading[0], *shown.beside)},
+        **{f"Val {m.title}": number(scores[val_column(m)]) for m in on_validation},
+    }
 
 
 def _interval(gap: Estimate) -> str:
     return f"{number(gap.low, '+.3f')} to {number(gap.high, '+.3f')}" if math.isfinite(gap.margin) else "n/a"
+
+
+def _reading(gap: Estimate) -> str:
+    if gap.is_real:
+        return "better" if gap.value > 0 else "worse"
+    return "cannot be told apart" if gap.covers_seeds else "one seed cannot tell"
 
 
 def differences(results: Results, best: str) -> str:
@@ -66,9 +84,9 @@ def differences(results: Results, best: str) -> str:
         (
             {
                 "Model": code(other),
-                f"Test {results.task.compares.title} difference": number(gap.value, "+.3f"),
+                f"Test {results.shown.compares.title} difference": number(gap.value, "+.3f"),
                 "Interval": _interval(gap),
-                "Reading": ("better" if gap.value > 0 else "worse") if gap.excludes_zero else "cannot be told apart",
+                "Reading": _reading(gap),
             }
             for other, gap in gaps.items()
             if gap
@@ -85,16 +103,25 @@ def _differ_only_in_pretraining(results: Results, with_weights: str, scratch: st
 
 
 def pretraining(results: Results) -> list[str]:
-    task, epochs, sentences = results.task, results.table.epochs_to_converge, []
+    shown, epochs, sentences = results.shown, results.table.epochs_to_converge, []
     for with_weights, scratch in permutations(results.trained.index, 2):
         gap = results.differences.get((with_weights, scratch))
-        if gap and _differ_only_in_pretraining(results, with_weights, scratch):
-            sentences.append(
-                f"Pretraining changed test {task.compares.title} by {number(gap.value, '+.3f')} ({_interval(gap)}) "
-                f"from {code(scratch)} to {code(with_weights)}. The pretrained model came within 5% of its best "
-                f"validation {task.selects.title} after {epochs[with_weights]:.1f} epochs, and the other after "
-                f"{epochs[scratch]:.1f}."
-            )
+        if not gap or not _differ_only_in_pretraining(results, with_weights, scratch):
+            continue
+        pair = f"from {code(scratch)} to {code(with_weights)}"
+        if not gap.covers_seeds:
+            sentences.append(f"One seed cannot show what pretraining changes {pair}.")
+            continue
+        change = f"{number(gap.value, '+.3f')} ({_interval(gap)})"
+        effect = (
+            f"Pretraining changed test {shown.compares.title} by {change} {pair}."
+            if gap.is_real
+            else f"Pretraining made no clear difference to test {shown.compares.title} {pair}: {change}."
+        )
+        sentences.append(
+            f"{effect} The pretrained model came within 5% of its best validation {shown.selects.title} after "
+            f"{epochs[with_weights]:.1f} epochs, and the other after {epochs[scratch]:.1f}."
+        )
     return sentences
 
 
@@ -102,7 +129,7 @@ def costs(results: Results, marks: TimeMarks) -> str:
     return table(
         {
             "Model": code(model),
-            f"Test {results.task.compares.title}": number(row[results.comparing]),
+            f"Test {results.shown.compares.title}": number(row[results.comparing]),
             **{metric.title: number(row[test_column(metric)]) for metric in results.task.shown_beside_costs},
             "Parameters": number(row.parameters / 1e6, ".2f") + " M" * pd.notna(row.parameters),
             "GFLOP": number(row.flops / 1e9, ".2f"),
@@ -121,14 +148,11 @@ def class_scores(results: Results) -> str:
 
 
 def still_improving(results: Results) -> list[str]:
-    most_epochs = {name: results.chosen.by_entry[name]["epochs"] for name in results.trained.index}
-    rising = [name for name, most in most_epochs.items() if results.table.best_epoch[name] > 0.9 * most]
-    if not rising:
+    if not (rising := list(shortcomings.still_improving(results))):
         return []
     who = "Every model" if len(rising) == len(results.table) > 1 else listed([code(name) for name in rising])
-    budgets = {most_epochs[name] for name in rising}
-    budget = f"the budget of {counted(min(budgets), 'epoch')}" if len(budgets) == 1 else "their budgets of epochs"
-    return [f"{who} peaked at the end of {budget}; more may change the result."]
+    verb = "were" if 1 < len(rising) < len(results.table) else "was"
+    return [f"{who} {verb} still improving when the epochs ran out; more may change the result."]
 
 
 def failures(results: Results) -> str:

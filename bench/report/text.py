@@ -4,12 +4,19 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 
 import pandas as pd
+from markdown_it import MarkdownIt
 
 
 def escaped(text: object) -> str:
     """Markdown that shows `text` as it is, on one line."""
     line = " ".join(str(text).splitlines())
     return re.sub(r"[\\`*_\[\]<>|&~$#!@]|(?<=\w):(?=\S)|:(?=\w+:)|(?<=www)\.|^[-+=]|(?<=^\d)[.)]", r"\\\g<0>", line)
+
+
+def plain(markdown: str) -> str:
+    """What a reader sees of one paragraph."""
+    [paragraph] = MarkdownIt("commonmark", {"html": False}).parseInline(markdown)
+    return "".join(token.content for token in paragraph.children or ())
 
 
 def fenced(text: str) -> str:
@@ -22,8 +29,8 @@ def code(model: str) -> str:
     return f"`{model}`"
 
 
-def listed(items: Sequence[str]) -> str:
-    return items[0] if len(items) == 1 else f"{', '.join(items[:-1])} and {items[-1]}"
+def listed(items: Sequence[str], joined_by: str = "and") -> str:
+    return items[0] if len(items) == 1 else f"{', '.join(items[:-1])} {joined_by} {items[-1]}"
 
 
 def number(value: float, form: str = ".3f") -> str:

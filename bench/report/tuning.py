@@ -71,7 +71,7 @@ def search_notes(results: Results) -> list[str]:
         settings = listed([f"{title_of(name)} {as_markdown(name, getattr(recipe, name))}" for name in names])
         notes.append(
             f"The search on {code(best.model)} ran {counted(len(trials), 'trial')} ({fates}). The best had "
-            f"{settings}, with validation {results.task.selects.title} {best[results.selecting]:.3f}."
+            f"{settings}, with validation {results.shown.selects.title} {best[results.selecting]:.3f}."
         )
         for name in Space.RANGES:
             if side := _edge(best[name], *getattr(results.settings.search, name)):
@@ -91,7 +91,7 @@ def own_rates(results: Results) -> str:
     rows, shared = [], results.best_trial(results.shared_trials)
     for name, entry in results.entries.items():
         trials = results.own_trials(name)
-        if (best := results.best_trial(trials)) is None:
+        if (best := results.chosen_trial(name)) is None:
             continue
         at_shared_rate = trials[:0] if shared is None else trials[(trials.lr / shared.lr - 1).abs() < 1e-6]
         tried = (trials.lr.min(), trials.lr.max()) if entry.tuning is Tuning.SHORT else results.settings.search.lr
@@ -102,7 +102,7 @@ def own_rates(results: Results) -> str:
                 "Trials": len(trials),
                 "Own rate": f"{best.lr:.2g}" + (f" (**{side} edge**)" if side else ""),
                 "Rates tried": f"{trials.lr.min():.1g} to {trials.lr.max():.1g}",
-                f"Val {results.task.selects.title}": number(best[results.selecting]),
+                f"Val {results.shown.selects.title}": number(best[results.selecting]),
                 "Gain over the shared rate": _gain(results, best, at_shared_rate.iloc[0])
                 if len(at_shared_rate)
                 else "n/a",

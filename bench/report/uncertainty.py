@@ -6,7 +6,7 @@ Satterthwaite's rule. docs/report.md has the reasons and the simulations.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
@@ -21,6 +21,7 @@ Replicate = tuple[int, int]  # seed and fold
 class Estimate:
     value: float
     margin: float  # infinite when there is only one independent test image
+    covers_seeds: bool  # with one replicate, the margin is that of the test images alone
 
     @property
     def low(self) -> float:
@@ -31,8 +32,9 @@ class Estimate:
         return self.value + self.margin
 
     @property
-    def excludes_zero(self) -> bool:
-        return abs(self.value) > self.margin
+    def is_real(self) -> bool:
+        """Whether a difference is more than luck, which one seed can never show."""
+        return self.covers_seeds and abs(self.value) > self.margin
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,7 @@ def _estimate(table: NDArray, alpha: float, pooled: tuple[float, float] | None =
     whole, without_each = table[:, 0], table[:, 1:]
     replicates, groups = without_each.shape
     if groups < 2:
-        return Estimate(float(whole.mean()), math.inf)
+        return Estimate(float(whole.mean()), math.inf, replicates > 1)
     images, seeds, seed_freedom = float(_jackknife_variance(without_each.mean(0))), 0.0, 1.0
     if replicates > 1:
         variance, seed_freedom = float(whole.var(ddof=1)), replicates - 1.0
@@ -67,9 +69,10 @@ def _estimate(table: NDArray, alpha: float, pooled: tuple[float, float] | None =
         seeds = max(variance, shared) / replicates
         images = max(0.0, images - shared / replicates)
     if images + seeds == 0:
-        return Estimate(float(whole.mean()), 0.0)
+        return Estimate(float(whole.mean()), 0.0, replicates > 1)
     freedom = (images + seeds) ** 2 / (images**2 / (groups - 1) + seeds**2 / seed_freedom)
-    return Estimate(float(whole.mean()), float(stdtrit(freedom, 1 - alpha / 2)) * math.sqrt(images + seeds))
+    margin = float(stdtrit(freedom, 1 - alpha / 2)) * math.sqrt(images + seeds)
+    return Estimate(float(whole.mean()), margin, replicates > 1)
 
 
 def level(scores: Scores) -> Estimate:
@@ -88,7 +91,7 @@ def differences(models: dict[str, Scores]) -> dict[tuple[str, str], Estimate]:
     for (first, second), table in tables.items():
         # All pairs count, not only those shown: which model is recommended is itself a product of the data.
         estimate = _estimate(table, ALPHA / len(tables), _pooled(models, tables))
-        results[first, second], results[second, first] = estimate, Estimate(-estimate.value, estimate.margin)
+        results[first, second], results[second, first] = estimate, replace(estimate, value=-estimate.value)
     return results
 
 

@@ -27,6 +27,7 @@ def register(context: Context, shared_search: str | None) -> None:
         "test_groups": [sample.group for sample in test],
         "caches": [data.dataset.fingerprint for data in context.data_by_size.values()],
         "validation_size": context.validation_size or dataset.size,
+        "validation_amounts": [dataset.pixels[fold.val, :-1].sum(0).tolist() for fold in context.folds],
     }
     comparison = ComparisonRecord(
         id=context.comparison_id,

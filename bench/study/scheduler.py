@@ -141,7 +141,9 @@ class Scheduler:
             self.display.say(f"  {title}: paused at epoch {run.progress:.1f}")
         else:
             curve = self.store.curve(run.id)
-            best, seconds = max(epoch.score for epoch in curve), sum(epoch.seconds for epoch in curve)
-            score = f"val {self.context.task.selects.title} {best:.3f}"
+            best, seconds = max(curve, key=lambda epoch: epoch.score), sum(epoch.seconds for epoch in curve)
+            shown = self.context.task.shown(self.context.dataset.reader.encoding)
+            metric = shown.leading[0] if shown.leading[0].key in best.metrics else shown.selects
+            score = f"val {metric.title} {best.metrics[metric.key]:.3f}"
             note = f" ({run.cause})" if run.cause else ""
             self.display.say(f"  {title}: {run.status} at epoch {len(curve)}, {score}, {seconds:.0f} s{note}")

@@ -29,6 +29,21 @@ class Metric:
     note: str = ""  # a sentence for readers of the report
 
 
+@dataclass(frozen=True)
+class Shown:
+    """The metrics that readers of one dataset's results see. All are scored on validation and on the test split."""
+
+    selects: Metric  # the task's, under a title that tells it from the others here
+    leading: tuple[Metric, Metric]  # the second has the intervals
+    beside: tuple[Metric, ...] = ()
+    in_verdict: tuple[Metric, ...] = ()  # after the one with the intervals
+    note: str = ""  # plain text
+
+    @property
+    def compares(self) -> Metric:
+        return self.leading[1]
+
+
 class Evidence(NamedTuple):
     """What the store keeps of a run's test predictions."""
 
@@ -47,7 +62,7 @@ class OutsidePredictions(Protocol):
 
 class Task(Protocol):
     selects: Metric  # on validation: picks epochs, trials and the recommended entry
-    compares: Metric  # on the test split: has the intervals
+    compares: Metric  # on the test split, unless `shown` puts another in its place
     main_metrics: tuple[Metric, Metric]  # scored on validation and on the test split; the two above are among them
     by_class: Metric
     test_metrics: tuple[Metric, ...]  # scored on the test split alone
@@ -55,6 +70,8 @@ class Task(Protocol):
 
     @property
     def read_labels(self) -> ReadLabels: ...
+
+    def shown(self, encoding: Encoding) -> Shown: ...
 
     def encode(self, dataset: Dataset, sample: Sample) -> Decoded:
         """A sample's rows in the cache."""
@@ -67,10 +84,13 @@ class Task(Protocol):
     def evidence(self, held_out: HeldOut, predictions: Iterable[NDArray]) -> Evidence: ...
 
     def scores(self, test: Arrays, encoding: Encoding) -> dict[str, float]:
-        """Each of the main and test metrics, by key."""
+        """Each of the main, shown and test metrics, by key."""
 
-    def resample(self, test: Arrays, encoding: Encoding, groups: Sequence[int]) -> NDArray:
-        """The metric that compares, on all images and then without each group. `groups` has each image's."""
+    def constant_scores(self, amounts: NDArray, predicted: int, encoding: Encoding) -> dict[str, float]:
+        """The main and shown metrics of always predicting one class, on a split with these amounts of each."""
+
+    def resample(self, test: Arrays, encoding: Encoding, groups: Sequence[int], metric: Metric) -> NDArray:
+        """A metric that compares, on all images and then without each group. `groups` has each image's."""
 
     def class_scores(self, test: Arrays, encoding: Encoding) -> NDArray:
         """NaN for a class that has none."""

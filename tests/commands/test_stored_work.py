@@ -25,7 +25,9 @@ def kill_at(toy, condition, *words):
 
 
 def test_clean_keeps_the_best_checkpoint_and_all_that_is_not_segbenchs(toy):
-    better, worse, last = (toy.study(models="narrow", lr=lr).best_checkpoint for lr in (0.01, 1e-5, 2e-5))
+    better, worse, last = (
+        toy.folder / toy.study(models="narrow", lr=lr).runs.checkpoint[0] for lr in (0.01, 1e-5, 2e-5)
+    )
     (old_cache,) = (toy.folder / "studies/cache").iterdir()
     toy.study(models="narrow", size="16x16")
     for folder in (better.parent, worse.parent, old_cache):

@@ -22,6 +22,7 @@ from bench.data.masks import MaskFile, pack, spell, unpack
 from bench.data.survey import Facts, survey
 from bench.tasks.semantic import metrics
 from bench.tasks.semantic.class_reader import ClassReader
+from bench.tasks.semantic.foreground import background_of
 from bench.tasks.semantic.labels import interpret
 from bench.tasks.semantic.tally import codes_of, dataset_kind
 
@@ -150,9 +151,14 @@ def score_folders(predicted: Path, true: Path, spec: DataSpec) -> dict[str, Any]
     for cells, outline in in_threads(count, range(len(facts))):
         matrix += cells
         boundary += outline
+    scores = metrics.scores_with_boundary(matrix, boundary, background_of(predictions.reader.encoding))
     return {
-        **metrics.scores_with_boundary(matrix, boundary),
-        "iou": {name: None if np.isnan(iou) else float(iou) for name, iou in zip(labels, metrics.class_iou(matrix))},
+        **{key: _as_json(score) for key, score in scores.items()},
+        "iou": {name: _as_json(iou) for name, iou in zip(labels, metrics.class_iou(matrix))},
         "images": len(facts),
         "notes": notes + left_out,
     }
+
+
+def _as_json(score: float) -> float | None:
+    return None if np.isnan(score) else float(score)

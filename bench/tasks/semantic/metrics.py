@@ -12,8 +12,11 @@ DICE = Metric("dice", "Dice")
 MIOU = Metric("miou", "mIoU")
 PIXEL_ACCURACY = Metric("pixel_accuracy", "Pixel accuracy")
 BOUNDARY_IOU = Metric("boundary_iou", "Boundary IoU", "Boundary IoU looks only at pixels near an outline.")
+FOREGROUND_DICE = Metric("foreground_dice", "foreground Dice")
+FOREGROUND_IOU = Metric("foreground_iou", "foreground IoU")
 SELECTS, COMPARES = DICE, MIOU
 MAIN = (DICE, MIOU)
+FOREGROUND = (FOREGROUND_DICE, FOREGROUND_IOU)
 
 
 def confusion(truth: NDArray, predicted: NDArray, classes: int) -> NDArray:
@@ -49,18 +52,23 @@ def class_iou(matrix: NDArray) -> NDArray:
     return ratio(*overlap(matrix))
 
 
-def scores(matrix: NDArray) -> dict[str, float]:
+def scores(matrix: NDArray, background: int | None = None) -> dict[str, float]:
     hits, union = overlap(matrix)
-    return {
+    found = {
         MIOU.key: float(mean_ratio(hits, union)),
         DICE.key: float(mean_ratio(2 * hits, union + hits)),
         PIXEL_ACCURACY.key: float(ratio(hits.sum(), np.asarray(matrix.sum()))),
     }
+    if background is not None:
+        hits, union = np.delete(hits, background), np.delete(union, background)
+        found[FOREGROUND_IOU.key] = float(mean_ratio(hits, union))
+        found[FOREGROUND_DICE.key] = float(mean_ratio(2 * hits, union + hits))
+    return found
 
 
-def scores_with_boundary(matrix: NDArray, boundary: NDArray) -> dict[str, float]:
+def scores_with_boundary(matrix: NDArray, boundary: NDArray, background: int | None) -> dict[str, float]:
     """`boundary` is a sum of `boundary_overlap`s."""
-    return scores(matrix) | {BOUNDARY_IOU.key: float(mean_ratio(*boundary))}
+    return scores(matrix, background) | {BOUNDARY_IOU.key: float(mean_ratio(*boundary))}
 
 
 def leave_one_out(hits: NDArray, union: NDArray) -> NDArray:

@@ -13,7 +13,7 @@ from bench.data.dataset import Dataset, Sample
 from bench.data.held_out import HeldOut
 from bench.data.images import padded, read_fitted, resize_labels
 from bench.tasks.base import Arrays, Evidence, Metric
-from bench.tasks.semantic import evidence, metrics, painting
+from bench.tasks.semantic import evidence, foreground, metrics, painting
 from bench.tasks.semantic.class_reader import ClassReader
 from bench.tasks.semantic.labels import interpret
 from bench.tasks.semantic.mask_folders import Predictions, read_predictions
@@ -32,6 +32,7 @@ class Semantic:
     shown_beside_costs: tuple[Metric, ...] = (metrics.BOUNDARY_IOU,)
 
     read_labels = staticmethod(interpret)
+    shown = staticmethod(foreground.shown)
 
     def encode(self, dataset: Dataset, sample: Sample) -> Decoded:
         pixels, _ = read_fitted(sample.pair.image, 1.0 if dataset.spec.crop else dataset.size, dataset.white)
@@ -58,10 +59,20 @@ class Semantic:
         return evidence.gather(held_out, predictions)
 
     def scores(self, test: Arrays, encoding: Encoding) -> dict[str, float]:
-        return metrics.scores_with_boundary(evidence.total_confusion(test, encoding), test["boundary"])
+        matrix = evidence.total_confusion(test, encoding)
+        return metrics.scores_with_boundary(matrix, test["boundary"], foreground.background_of(encoding))
 
-    def resample(self, test: Arrays, encoding: Encoding, groups: Sequence[int]) -> NDArray:
-        return metrics.leave_one_out(*evidence.overlap_by_group(test, encoding, groups))
+    def constant_scores(self, amounts: NDArray, predicted: int, encoding: Encoding) -> dict[str, float]:
+        matrix = np.zeros((len(amounts), len(amounts)), np.int64)
+        matrix[:, predicted] = amounts
+        return metrics.scores(matrix, foreground.background_of(encoding))
+
+    def resample(self, test: Arrays, encoding: Encoding, groups: Sequence[int], metric: Metric) -> NDArray:
+        hits, union = evidence.overlap_by_group(test, encoding, groups)
+        if metric.key == metrics.FOREGROUND_IOU.key:
+            background = foreground.background_of(encoding)
+            hits[:, background] = union[:, background] = 0  # a class without pixels is left out of the mean
+        return metrics.leave_one_out(hits, union)
 
     def class_scores(self, test: Arrays, encoding: Encoding) -> NDArray:
         return metrics.class_iou(evidence.total_confusion(test, encoding))

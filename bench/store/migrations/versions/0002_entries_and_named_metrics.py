@@ -46,7 +46,7 @@ def upgrade() -> None:
     _note_baselines(list(comparisons.values()), runs)
     for comparison in comparisons.values():
         facts = comparison["dataset"]
-        facts |= {"caches": [facts["fingerprint"]], "validation_size": facts["working_size"]}
+        facts |= {"caches": [facts["fingerprint"]], "validation_size": facts["working_size"], "validation_amounts": []}
     _fill("bench_comparisons", list(comparisons.values()), ["dataset"])
 
 
