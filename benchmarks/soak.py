@@ -25,7 +25,7 @@ seeds = 2
 checkpoint_seconds = 0.05
 data = { size = "32x48" }
 recipe = { epochs = 8, batch_size = 16, plateau_patience = 1 }
-search = { trials = 8, epochs = 5, startup_trials = 2, warmup_epochs = 1, model_trials = 3, model_epochs = 3 }
+search = { trials = 8, epochs = 5, startup_trials = 2, warmup_epochs = 1, fewest_steps = 0, model_epochs = 3 }
 [demo]
 """
 COMMAND = (*SEGBENCH, "--study", "soak.toml", "--device", "cpu")

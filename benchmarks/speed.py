@@ -3,7 +3,7 @@
     python -m benchmarks.speed DATA [--ignore LABEL] [--measure epochs quality study job] [--size 96x128]
 
 epochs   seconds for an epoch with validation, for each of the five models
-quality  seconds to the best validation mIoU of the expert's run, with the pretrained ResNet34 U-Net
+quality  seconds to the best validation mIoU of the yardstick's run, with the pretrained ResNet34 U-Net
 study    seconds for the search, and how well each side's choice then trains
 job      seconds for the search and the five models together, from start to exit
 """
@@ -21,6 +21,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from PIL import Image
 
 import bench
@@ -30,6 +31,7 @@ from bench.data.images import read_image
 from bench.models.catalogue import BUILT_IN
 from bench.study.command import as_toml
 from bench.tasks import TASKS
+from bench.train import device
 from benchmarks.measure import ROOT, SEGBENCH, header, row, run
 from benchmarks.synthetic import write_dataset
 
@@ -122,7 +124,7 @@ def epochs(sides: Sides) -> None:
     count, totals = sides.options.epochs or 3, dict.fromkeys(("segbench", "unpadded", *sides.rivals), 0.0)
     header("Seconds per epoch", "segbench", "Expert, unpadded", *map(str.title, sides.rivals), "Ratios")
     for model in MODELS:
-        history = sides.segbench(model, "--trials", 0, "--lr", 1e-4, "--epochs", count)[1].history
+        history = sides.segbench(model, "--trials", 0, "--lr", 1e-4, "--batch-size", 8, "--epochs", count)[1].history
         seconds = {"segbench": history.seconds[1:].tolist()}
         for side in ["unpadded"] * (model in MODELS[:2]) + sides.rivals:
             seconds[side] = [e["seconds"] for e in sides.script(side, model, "--epochs", count)[1]["history"][1:]]
@@ -143,7 +145,10 @@ def first_reaching(target: float, mious: list[float], seconds: list[float]) -> t
 
 
 def quality(sides: Sides) -> None:
-    """A script is timed for its whole run, and the expert also with hindsight, to the epoch in which it did best."""
+    """A script is timed for its whole run, and the yardstick also with hindsight, to the epoch in which it did best."""
+    # Emulated bfloat16 would only slow the expert down.
+    rivals = ["plain"] if device.select().dtype == torch.float32 else sides.rivals
+    yardstick = rivals[0]
     model, count, seeds = MODELS[-1], sides.options.epochs or 22, sides.options.seeds
     common = ("--lr", 1e-3, "--epochs", count)
     ours = sides.segbench(model, "--trials", 0, *common, "--seeds", seeds)[1].history
@@ -153,17 +158,17 @@ def quality(sides: Sides) -> None:
     for seed in range(seeds):
         own = ours[ours.seed == seed]
         curves = {"segbench": (own.val_miou.tolist(), own.seconds.tolist())}
-        for side in ["expert"] if seed else sides.rivals:  # the slow plain run takes as long with any seed
+        for side in [yardstick] if seed else rivals:  # the other's slow run takes as long with any seed
             history = sides.script(side, model, *common, "--seed", seed)[1]["history"]
             curves[side] = ([epoch["miou"] for epoch in history], [epoch["seconds"] for epoch in history])
-        target = max(curves["expert"][0])
+        target = max(curves[yardstick][0])
         needed = first_reaching(target, *curves["segbench"])[1]
         for side, (mious, seconds) in curves.items():
             row(seed, side, max(mious), *first_reaching(target, mious, seconds), sum(seconds))
             whole_run[side] = sum(seconds)
-        for side in sides.rivals:
+        for side in rivals:
             gains[f"{side.title()}'s whole run"].append(whole_run[side] / needed)
-        gains["Expert, with hindsight"].append(first_reaching(target, *curves["expert"])[1] / needed)
+        gains[f"{yardstick.title()}, with hindsight"].append(first_reaching(target, *curves[yardstick])[1] / needed)
     header("Against", "Ratio")
     for rival, values in gains.items():
         row(rival, spread(values))

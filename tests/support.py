@@ -8,6 +8,7 @@ import sqlite3
 import subprocess
 import sys
 import time
+import tomllib
 import urllib.request
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -44,6 +45,7 @@ epochs = 4
 lr = [1e-4, 1e-1]
 startup_trials = 2
 warmup_epochs = 1
+fewest_steps = 0
 model_trials = 3
 model_epochs = 2
 [model.narrow]
@@ -53,6 +55,12 @@ options = { width = 4 }
 architecture = "toys:Toy"
 options = { width = 16 }
 """
+
+
+def former_settings():
+    """The tables that the changelog gives for bringing back format 1's recipe, by dotted key."""
+    tables = tomllib.loads(re.search(r"```toml\n(.*?)```", (ROOT / "CHANGELOG.md").read_text(), re.DOTALL)[1])
+    return {f"{name}.{key}": value for name, table in tables.items() for key, value in table.items()}
 
 
 def segbench(*words, cwd=None, expect=0, env=None):

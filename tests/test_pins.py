@@ -10,7 +10,7 @@ import zlib
 import numpy as np
 import pytest
 import torch
-from support import FIXTURES, SEMANTIC, read, segbench
+from support import FIXTURES, SEMANTIC, former_settings, read
 from torch import nn
 from trainings import feeds, training_of
 
@@ -71,12 +71,11 @@ def test_the_seeded_loss_curve(decoded, loss):
 
 
 def test_the_rates_that_searches_try():
-    scores = {}
-    for _ in range(6):
-        rate = ladder.next_rate(1e-3, scores)
-        scores[rate] = -abs(np.log10(rate / 4e-4))
-    pinned = {1: [1e-3, 3e-3, 1e-2, 1e-4, 1e-3, 1e-5, 3.162e-3, 3.162e-4, 5.623e-4]}
-    assert [*FIRST_RATES, *scores] == pytest.approx(pinned[revisions.SEARCH], rel=1e-3)
+    tried = []
+    while (rung := ladder.next_rung(tried, 9 - len(tried))) is not None:
+        tried.append(ladder.Tried(rung, 0.9 - 0.02 * abs(rung + 3.4), True))
+    pinned = {2: [1e-3, 3e-3, 1e-2, -1, 0, -2, -3, -5, -4, -3, -4]}
+    assert [*FIRST_RATES, *(trial.rung for trial in tried)] == pinned[revisions.SEARCH]
 
 
 # Parameters, the spread of the scores, and one score, for a model of each built-in architecture.
@@ -105,10 +104,11 @@ def test_a_seeded_network(name):
     assert [scores.std().item(), scores[0, 0, 9, 20].item()] == pytest.approx(outputs, rel=1e-3)
 
 
-def test_a_format_1_study_comes_to_the_ids_that_it_stored(tmp_path):
+def test_a_format_1_study_comes_to_the_ids_that_it_stored(tmp_path, monkeypatch):
     shutil.copytree(FIXTURES / "format-1", tmp_path, dirs_exist_ok=True)
-    assert "already trained" in segbench("--study", "stored.toml", cwd=tmp_path).stderr
-    found = bench.load_results("stored", out=tmp_path)
+    monkeypatch.setattr(revisions, "SEARCH", 1)
+    settings = former_settings() | {"recipe.batch_size": 2, "search.model_trials": 3}  # as its file has them
+    found = bench.run_study(tmp_path / "stored.toml", out=tmp_path, settings=settings)
     assert found.runs.run.tolist() == ["tiny-919dc4d2bbcb", "tiny-32bd6f87895f"]
     assert set(found.trials.search) == {"stored/search/tiny-5b8d2dd6b544", "stored/rate/tiny-9737b3024939"}
     store = Store(Project.at(tmp_path))

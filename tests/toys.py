@@ -12,7 +12,7 @@ from torch import nn
 class Toy(nn.Sequential):
     size_multiple = 1
 
-    def __init__(self, classes, width=8, fault=None, at_step=2, while_exists=None, pause=0.0):
+    def __init__(self, classes, width=8, fault=None, at_step=2, while_exists=None, pause=0.0, sizes_file=None):
         super().__init__(
             nn.Conv2d(3, width, 3, padding=1),
             nn.BatchNorm2d(width),
@@ -21,6 +21,7 @@ class Toy(nn.Sequential):
             nn.Conv2d(width, classes, 3, padding=1),
         )
         self.fault, self.at_step, self.while_exists, self.pause, self.steps = fault, at_step, while_exists, pause, 0
+        self.sizes_file = sizes_file
 
     def forward(self, x):
         scores = super().forward(x)
@@ -28,6 +29,9 @@ class Toy(nn.Sequential):
             return scores
         self.steps += 1
         time.sleep(self.pause)
+        if self.sizes_file:
+            with Path(self.sizes_file).open("a") as file:
+                print("{}x{}".format(*x.shape[2:]), file=file)
         if not self.fault or self.steps < self.at_step or (self.while_exists and not Path(self.while_exists).exists()):
             return scores
         if self.fault == "killed":

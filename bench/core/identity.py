@@ -16,6 +16,9 @@ FORMAT_1: dict[str, dict[str, Any]] = {
         "weight_decay": 1e-4,
         "loss": "focal_dice",
         "focal_gamma": 2.0,
+        "class_weight_power": 0.0,
+        "scoring_lr_factor": 1.0,
+        "encoder_lr_factor": 1.0,
         "patience": 15,
         "plateau_factor": 0.5,
         "plateau_patience": 5,
@@ -43,6 +46,7 @@ FORMAT_1: dict[str, dict[str, Any]] = {
     },
     # These are stored with all their fields and are in no id, so only fields that format 1 lacked are needed.
     "Study": {"task": "semantic", "entry": {}},
+    "Search": {"fewest_steps": 0},
     "ModelCard": {"task": "semantic"},
 }
 

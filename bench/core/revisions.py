@@ -6,7 +6,7 @@ reused. The pins in tests/test_pins.py fail until that is done.
 
 DECODING = 1  # from files to pixels and labels at the working size
 TRAINING = 1  # the loop, augmentation, losses, validation and test scoring
-SEARCH = 1  # which trials are tried, pruned and chosen
+SEARCH = 2  # which trials are tried, pruned and chosen
 
 ARCHITECTURES = {
     "classic_unet": 1,

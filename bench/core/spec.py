@@ -120,6 +120,9 @@ class Recipe(Frozen):
     weight_decay: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 1e-4
     loss: Loss = "focal_dice"
     focal_gamma: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 2.0
+    class_weight_power: Annotated[float, Field(ge=0, le=1)] = 0.35
+    scoring_lr_factor: Positive = 10.0
+    encoder_lr_factor: Positive = 0.2
     patience: Count = 15
     plateau_factor: Annotated[float, Field(gt=0, lt=1)] = 0.5
     plateau_patience: Annotated[int, Field(ge=0)] = 5
@@ -135,7 +138,7 @@ class Space(Frozen):
     """What a search may vary. An empty list leaves the recipe's value."""
 
     lr: Range = (1e-5, 1e-1)
-    weight_decay: Range = (1e-5, 1e-2)
+    weight_decay: Range = (1e-3, 0.3)
     loss: tuple[Loss, ...] = ()
     batch_size: tuple[Count, ...] = ()
     flip: tuple[Flip, ...] = ()
@@ -155,10 +158,11 @@ class Search(Space):
     epochs: Count = 20
     startup_trials: Count = 5
     warmup_epochs: Annotated[int, Field(ge=0)] = 5
+    fewest_steps: Annotated[int, Field(ge=0)] = 40
     seed: Annotated[int, Field(ge=0)] = 0
     shrink: Count = 2
     per_model: Annotated[Literal["short", "full", "shared"], BeforeValidator(_lower)] = "short"
-    model_trials: Annotated[int, Field(ge=3)] = 5
+    model_trials: Annotated[int, Field(ge=3)] = 6
     model_epochs: Count = 8
 
 
@@ -239,6 +243,11 @@ class RunSpec(Frozen):
         """Shared by the runs that differ only in seed and fold."""
         return digest(self.model_copy(update={"seed": 0, "fold": 0}))
 
+    def starts_as(self, trial: "RunSpec") -> bool:
+        """Whether this run would first repeat every step of `trial`. No step depends on the epochs still to come."""
+        cut_short = self.recipe.changed({"epochs": min(self.recipe.epochs, trial.recipe.epochs)})
+        return self.model_copy(update={"recipe": cut_short, "trial": trial.trial}) == trial
+
 
 class LabelClass(Frozen):
     name: str
@@ -291,6 +300,6 @@ class Epoch:
     train_loss: float
     val_loss: float | None  # not every model can give one
     score: float  # on validation, by the metric that selects; higher is better
-    metrics: dict[str, float]  # every validation metric of the task, by key
+    metrics: dict[str, float]  # every validation metric that has a value, by key
     lr: float
     seconds: float

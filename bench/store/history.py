@@ -120,6 +120,14 @@ class Store(Database):
         """An epoch that a resumed run repeats replaces its earlier record."""
         self._write(self._upsert(epochs, run=run_id, **asdict(epoch)), self._update(run_id, progress=epoch.epoch))
 
+    def copy_history(self, source_id: str, run_id: str) -> None:
+        """Give a run the epochs of another, and the devices that they were timed on."""
+        source = self.run(source_id)
+        self._write(
+            *(self._upsert(epochs, run=run_id, **asdict(epoch)) for epoch in self.curve(source_id)),
+            self._update(run_id, progress=source.progress, devices=source.devices, contended=source.contended),
+        )
+
     def finish_run(
         self, run_id: str, status: Status, last_epoch: int, cause: str | None = None, **named: Arrays
     ) -> None:

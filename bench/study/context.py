@@ -1,7 +1,6 @@
 """What the stages of one command share. It never changes; the scheduler has all that does."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -9,7 +8,7 @@ from typing import Any
 from bench.core import revisions
 from bench.core.identity import digest, essentials, if_revised
 from bench.core.progress import Display
-from bench.core.spec import EntrySpec, Epoch, Recipe, RunSpec, Space, Study
+from bench.core.spec import EntrySpec, Recipe, RunSpec, Space, Study
 from bench.data.cache import Cache
 from bench.data.dataset import Dataset, Fold
 from bench.data.held_out import HeldOut
@@ -119,7 +118,7 @@ class Context:
         size = self._other_validation_size(entry.data)
         return self.run_spec(entry, recipe, seed=seed, fold=fold, validation_size=size)
 
-    def training_job(self, entry: Entry, run: Run, should_prune: Callable[[Store, Epoch], bool] | None = None) -> Train:
+    def training_job(self, entry: Entry, run: Run) -> Train:
         fold, validation_size = self.folds[run.spec.fold], run.spec.validation_size
         return Train(
             run=run.id,
@@ -129,5 +128,4 @@ class Context:
             val=entry.data.validation_rows(fold, self.data_by_size[validation_size] if validation_size else entry.data),
             checkpoint_seconds=self.settings.checkpoint_seconds,
             test=None if run.search else self.held_out,
-            should_prune=should_prune,
         )

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from bench.core import revisions
-from bench.core.spec import ModelCard, ModelSpec, Recipe, TaskName
+from bench.core.spec import ModelCard, ModelSpec, Recipe, Search, TaskName
 from bench.models.sources import code_digests, weights_digest
 from bench.store.history import Store
+from bench.store.records import Tuning
 from bench.study.file import LoadedStudy
 from bench.study.working_data import WorkingData
 
@@ -21,6 +22,13 @@ class Entry:
 
     def recipe(self, base: Recipe) -> Recipe:
         return base.changed(self.changes)
+
+    def tuning(self, search: Search) -> Tuning:
+        return Tuning.FIXED if not search.trials or "lr" in self.changes else Tuning(search.per_model)
+
+    def uses_shared_search(self, search: Search) -> bool:
+        leaves_something_open = any(name not in self.changes for name in search.searched)
+        return bool(search.trials) and leaves_something_open and self.tuning(search) is not Tuning.FULL
 
     def card(self, task: TaskName) -> ModelCard:
         dataset = self.data.dataset

@@ -22,6 +22,9 @@ if TYPE_CHECKING:
 
 DEMO_NOTICE = "This is a synthetic demo on a small budget. It shows how segbench works, and nothing about your data."
 
+# Batches of 8 would give fewer training images than this under 50 steps an epoch, which is too few for rare classes.
+SMALL_DATASET, SMALL_BATCH = 400, 4
+
 
 @contextmanager
 def open_study(options: Options, only_planning: bool = False) -> Iterator["Context"]:
@@ -34,6 +37,7 @@ def open_study(options: Options, only_planning: bool = False) -> Iterator["Conte
     if options.lr is not None and study.spec.search.trials:
         display.say("The search chooses the learning rate, so --lr has no effect. Add --trials 0 to use it.")
     dataset = _read_dataset(options, study, project, display)
+    study = _with_batch_size_for(dataset, study, project)
 
     from bench.store.database import exists
     from bench.store.history import Store
@@ -98,3 +102,12 @@ def _read_dataset(options: Options, study: file.LoadedStudy, project: Project, d
     for line in [*(dataset.notes if root else ()), *(f"Warning: {warning}" for warning in dataset.warnings)]:
         display.say(f"  {line}")
     return dataset
+
+
+def _with_batch_size_for(dataset: "Dataset", study: file.LoadedStudy, project: Project) -> file.LoadedStudy:
+    from bench.data.cache import Cache
+
+    recipe, images = study.spec.recipe, Cache.of(dataset, project.cache).rows_of(dataset.indices("train"))
+    if "batch_size" in recipe.model_fields_set or len(images) >= SMALL_DATASET:
+        return study
+    return replace(study, spec=study.spec.model_copy(update={"recipe": recipe.changed({"batch_size": SMALL_BATCH})}))

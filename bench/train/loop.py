@@ -44,6 +44,7 @@ class Training:
     model: Segmenter
     learner: Learner
     device: Device
+    keeps_best: bool = True  # a trial that nothing continues is judged by its score alone
     position: Position = field(default_factory=Position)
     best_weights: dict[str, Tensor] = field(default_factory=dict)
 
@@ -145,8 +146,9 @@ class Training:
         return self.learner.validate(self.scored_model.eval(), feed.in_order(self.spec.recipe.batch_size))
 
     def _keep_best(self) -> None:
-        if self.spec.trial:
-            return  # a trial is judged by its score alone
+        if not self.keeps_best:
+            self.best_weights = {}  # any that were restored are now outdated
+            return
         current = self.scored_model.state_dict()
         self.best_weights = self.best_weights or {name: torch.empty_like(tensor) for name, tensor in current.items()}
         for name, tensor in current.items():

@@ -75,13 +75,16 @@ def _from_format_1(details: dict[str, Any]) -> dict[str, Any]:
     return details | {"position": position, "rates": [details["lr"]]}
 
 
+def size_of(training: Training) -> int:
+    return COPIES_OF_WEIGHTS * sum(parameter.nbytes for parameter in training.model.parameters())
+
+
 class Saver:
     """Spaces the saves so that they take a small share of the time, while little work is at risk."""
 
     def __init__(self, training: Training, file: Path, seconds: float | None) -> None:
         self.training, self.file, self.seconds = training, file, seconds
-        size = COPIES_OF_WEIGHTS * sum(parameter.nbytes for parameter in training.model.parameters())
-        self._wait_after(size / ASSUMED_BYTES_PER_SECOND)
+        self._wait_after(size_of(training) / ASSUMED_BYTES_PER_SECOND)
 
     def _wait_after(self, cost: float) -> None:
         wait = min(LONGEST_WAIT, max(SHORTEST_WAIT, cost / SHARE_OF_TIME))

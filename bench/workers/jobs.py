@@ -54,6 +54,8 @@ class Train(Job[None]):
     test: HeldOut | None = None  # a trial is never given the test split
     should_prune: Callable[[Store, Epoch], bool] | None = None
     limit: Limit = NO_LIMIT
+    keep_state_from: float | None = None  # the score with which a complete trial leaves its state behind
+    continues: str | None = None  # a trial whose state this run takes over, in place of repeating its steps
 
 
 @dataclass(frozen=True)

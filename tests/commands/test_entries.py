@@ -26,7 +26,7 @@ def test_two_losses_on_one_model_stand_in_one_report(toy):
     trial_specs = toy.sql("SELECT spec FROM bench_runs WHERE search LIKE '%/rate/entropy%'")
     assert len(trial_specs) == 3 and all("cross_entropy" in spec for (spec,) in trial_specs)
     best = results.val_dice.idxmax()
-    assert re.search(rf"Use {best}, .* and loss {results.loss[best]}\.", output.stdout)
+    assert re.search(rf"Use {best} at .* and loss {results.loss[best]}\.", output.stdout)
     assert re.search(r"`entropy` .* `wide` \| 3 \| `cross_entropy`", toy.markdown)
     assert "wide, loss" in segbench("models", "--study", "toy.toml", cwd=toy.folder).stdout
 

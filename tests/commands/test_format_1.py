@@ -1,16 +1,26 @@
 """Projects that format 1 wrote open whole."""
 
 import json
+import re
 import shutil
 
 import numpy as np
 import pandas as pd
 import pytest
-from support import FIXTURES, segbench
+from support import FIXTURES, former_settings, segbench
 
 import bench
 from bench.store.history import Store
 from bench.store.project import Project
+from bench.study.command import as_toml
+
+
+def as_it_was_run(folder):
+    """The changelog's options for going on with a model: the former recipe, and the settings that were chosen."""
+    recipe = next(run.spec.recipe for run in Store(Project.at(folder)).runs() if not run.search and run.devices)
+    stated = {f"recipe.{key}": getattr(recipe, key) for key in ("lr", "weight_decay", "loss", "scale", "batch_size")}
+    settings = former_settings() | stated
+    return ["--trials", 0, *(word for key, value in settings.items() for word in ("--set", f"{key}={as_toml(value)}"))]
 
 
 def test_what_format_1_stored_still_opens_and_is_not_trained_again(tmp_path):
@@ -22,7 +32,7 @@ def test_what_format_1_stored_still_opens_and_is_not_trained_again(tmp_path):
     bench.predict_files(stored.best_checkpoint, tmp_path / "data/test/images", tmp_path / "masks")
     scores = bench.score_masks(tmp_path / "masks", tmp_path / "data/test/masks")
     assert scores["miou"] == pytest.approx(stored.runs.test_miou[stored.runs.val_dice.idxmax()], abs=0.02)
-    assert "already trained" in segbench("--study", "stored.toml", cwd=tmp_path).stderr
+    assert "already trained" in segbench("--study", "stored.toml", *as_it_was_run(tmp_path), cwd=tmp_path).stderr
 
 
 @pytest.fixture
@@ -36,7 +46,7 @@ def stopped(tmp_path):
 def test_an_interrupted_run_resumes_and_nothing_else_is_trained(stopped):
     store = Store(Project.at(stopped))
     before = {run.id: store.curve(run.id) for run in store.runs()}
-    assert "Training 1 run" in segbench("--study", "stopped.toml", cwd=stopped).stderr
+    assert "Training 1 run" in segbench("--study", "stopped.toml", *as_it_was_run(stopped), cwd=stopped).stderr
     assert {run.id for run in store.runs()} == before.keys()
     for run_id, curve in before.items():  # with their timings, so none was redone
         assert store.curve(run_id)[: len(curve) - 1] == curve[:-1]
@@ -47,13 +57,14 @@ def test_an_interrupted_run_resumes_and_nothing_else_is_trained(stopped):
 
 
 def test_inputs_that_format_1_left_out_of_its_ids_count_from_now_on(stopped):
-    def plan(*words):
-        return segbench("--study", "stopped.toml", "--plan", *words, cwd=stopped).stdout
+    def runs_left(*words):
+        shown = segbench("--study", "stopped.toml", "--plan", *as_it_was_run(stopped), *words, cwd=stopped).stdout
+        return int(re.search(r"benchmark\s+own\s+(\d+)", shown)[1])
 
-    assert "search" not in plan() and "own search" in plan("--set", "data.split_seed=0")
+    assert (runs_left(), runs_left("--set", "data.split_seed=0")) == (1, 2)
     with (stopped / "own_layers.py").open("a") as file:
         file.write("EDITED = True\n")
-    assert "own search" in plan()
+    assert runs_left() == 2
 
 
 def test_its_report_is_set_aside_since_it_may_have_been_edited(stopped):

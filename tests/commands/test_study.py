@@ -28,7 +28,7 @@ def test_a_study_tunes_trains_and_reports(finished):
         assert [file.name for file in (finished.folder / run.checkpoint).parent.iterdir()] == ["best.safetensors"]
         own = trials[(trials.model == run.model) & trials.search.str.contains("/rate/")]
         assert run.lr == own.lr[own.val_dice[own.status == "complete"].idxmax()]
-        assert own.lr.max() / own.lr.min() == pytest.approx(100)
+        assert own.lr.max() / own.lr.min() == pytest.approx(10)
     assert len(trials) == 6 + 2 * 3 and "pruned" in set(trials.status)
     assert re.findall(r"(\w+) seed (\d), lr", finished.output.stderr) == [
         (m, s) for s in "01" for m in ("narrow", "wide")
@@ -102,7 +102,7 @@ def test_the_python_interface_with_folds_crops_a_full_search_and_an_outside_entr
     )
     assert found.runs[["model", "fold"]].to_numpy().tolist() == [["wide", 0], ["wide", 1], ["oracle", 0]]
     assert found.table.test_miou["oracle"] == 1 and found.verdict.startswith("Use wide")
-    assert found.trials.groupby("model").size().to_dict() == {"narrow": 2, "wide": 2}
+    assert found.trials.groupby("model").size().to_dict() == {"wide": 2}
     assert all("cross_entropy" in spec for (spec,) in toy.sql("SELECT spec FROM bench_runs WHERE key LIKE 'wide%'"))
     model = bench.load_model(found.best_checkpoint, trust_code=True)
     assert model.predict(np.zeros((70, 99, 3), np.uint8)).shape == (70, 99) and model.classes[-1] == "ball"

@@ -69,3 +69,15 @@ def test_the_epochs_option_caps_an_entrys_own(tmp_path):
     load(tmp_path, STUDY + entries)
     study = studyfile.load_study(tmp_path / "s.toml", {}, epochs=5)
     assert [study.entries[name].recipe for name in ("long", "short")] == [{"epochs": 5}, {"epochs": 2}]
+
+
+def test_the_batch_is_smaller_on_a_small_dataset_unless_it_is_stated(toy, monkeypatch):
+    def batch_size(**options):
+        with toy.context(**options) as context:
+            return context.settings.recipe.batch_size
+
+    file = toy.folder / "toy.toml"
+    file.write_text(file.read_text().replace("batch_size = 4", ""))
+    assert (batch_size(), batch_size(batch_size=8)) == (4, 8)
+    monkeypatch.setattr("bench.study.launch.SMALL_DATASET", 13)
+    assert (batch_size(), batch_size(settings={"data.crop": True})) == (4, 8)  # 12 images, or 48 crops

@@ -1,12 +1,14 @@
 """What every search does: name itself, hand out trials as jobs, and record how they ended."""
 
+import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar
 
 import optuna
 from optuna.distributions import BaseDistribution, distribution_to_json
+from optuna.pruners import BasePruner, MedianPruner
 from optuna.trial import FrozenTrial, TrialState
 
 from bench.core import revisions
@@ -42,6 +44,7 @@ def scaled_warmup(context: Context, epochs: int) -> int:
 
 class Search(ABC):
     kind: ClassVar[str]
+    contending_share: ClassVar[float] = 1.0  # of the best score, with which a trial may yet be chosen
 
     def __init__(
         self, context: Context, entry: Entry, base: Recipe, space: dict[str, BaseDistribution], allowance: Allowance
@@ -62,24 +65,39 @@ class Search(ABC):
         return self.base.changed(params)
 
     def may_add_trial(self) -> bool:
-        return self.done + len(self.started) < self.allowance.trials
+        return len(self.started) < self.trials_left
+
+    def seed_of(self, trial: FrozenTrial) -> int:
+        return self.seed
+
+    def pruner_of(self, trial: FrozenTrial) -> BasePruner:
+        return MedianPruner(self.allowance.startup_trials)
+
+    def leader(self) -> FrozenTrial | None:
+        """The trial whose settings would be chosen now."""
+        return max(self.trials(TrialState.COMPLETE), key=lambda trial: (trial.value, -trial.number), default=None)
+
+    def contenders(self) -> list[FrozenTrial]:
+        """The trials whose settings may yet be chosen."""
+        return [leader] if (leader := self.leader()) else []
 
     @cached_property
     def name(self) -> str:
         """Optuna accepts a changed range or pruner silently, so all that shapes a search is in its name."""
         searched_left_unsaid = {name: FORMAT_1["Recipe"][name] for name in self.space}
         shape = digest(
-            self._run_spec(self.base.changed(searched_left_unsaid), trial=None),
+            self._run_spec(self.base.changed(searched_left_unsaid), self.seed, trial=None),
             {name: distribution_to_json(values) for name, values in self.space.items()},
             self.allowance.startup_trials,
             self.allowance.warmup_epochs,
+            fewest_steps=self.context.settings.search.fewest_steps or None,
             search=if_revised(revisions.SEARCH),
         )
         return f"{self.context.study.name}/{self.kind}/{self.entry.name}-{shape}"
 
-    def _run_spec(self, recipe: Recipe, trial: str | None) -> RunSpec:
+    def _run_spec(self, recipe: Recipe, seed: int, trial: str | None) -> RunSpec:
         recipe = recipe.changed({"epochs": self.allowance.epochs})
-        return self.context.run_spec(self.entry, recipe, seed=self.seed, trial=trial, shrink=self.allowance.shrink)
+        return self.context.run_spec(self.entry, recipe, seed=seed, trial=trial, shrink=self.allowance.shrink)
 
     @cached_property
     def study(self) -> optuna.Study:
@@ -103,10 +121,8 @@ class Search(ABC):
 
     def best(self) -> Recipe | None:
         """None if the search has trials left, or if no trial came through."""
-        complete = self.trials(TrialState.COMPLETE)
-        if self.trials_left or not complete:
-            return None
-        return self.recipe(max(complete, key=lambda trial: (trial.value, -trial.number)).params)
+        leader = self.leader()
+        return self.recipe(leader.params) if leader and not self.trials_left else None
 
     @property
     def why_nothing_is_best(self) -> str:
@@ -123,11 +139,28 @@ class Search(ABC):
             run = self._run_of(trial)
             self.started.add(trial.number)
             if run.status.can_go_on:
-                startup, warmup = self.allowance.startup_trials, self.allowance.warmup_epochs
-                pruning = Pruning(self.name, self._trial_id(trial.number), startup, warmup)
-                return self.context.training_job(self.entry, run, pruning)
+                return self._job(trial, run)
             self.job_ended(run)  # a command was killed between the run's end and the trial's
         return None
+
+    def _job(self, trial: FrozenTrial, run: Run) -> Train:
+        job = self.context.training_job(self.entry, run)
+        steps_in_an_epoch = math.ceil(len(job.train.rows) / run.spec.recipe.batch_size)
+        enough_epochs = math.ceil(self.context.settings.search.fewest_steps / steps_in_an_epoch)
+        first_epoch = max(self.allowance.warmup_epochs, enough_epochs)
+        pruning = Pruning(self.name, self._trial_id(trial.number), self.pruner_of(trial), first_epoch)
+        return replace(job, should_prune=pruning, keep_state_from=self._score_worth_keeping(run.spec))
+
+    def _score_worth_keeping(self, spec: RunSpec) -> float | None:
+        """None if no benchmark run would start with the same steps as this trial."""
+        context = self.context
+        if self.entry is context.fast_model or spec.seed >= context.settings.seeds:
+            return None
+        in_full = spec.recipe.changed({"epochs": self.base.epochs})
+        if not context.benchmark_spec(self.entry, in_full, spec.seed).starts_as(spec):
+            return None
+        leader, is_a_finalist = self.leader(), spec.seed != self.seed
+        return -math.inf if is_a_finalist or not leader else self.contending_share * (leader.value or 0.0)
 
     def _next_trial(self) -> FrozenTrial | None:
         """An interrupted one, or else a new one."""
@@ -143,7 +176,7 @@ class Search(ABC):
         return unclaimed()
 
     def _run_of(self, trial: FrozenTrial) -> Run:
-        spec = self._run_spec(self.recipe(trial.params), trial=f"{self.name}#{trial.number}")
+        spec = self._run_spec(self.recipe(trial.params), self.seed_of(trial), trial=f"{self.name}#{trial.number}")
         if not self.store.latest_attempt(spec):
             self.store.add_attempts([spec], self.name, trial.number)
         return self.store.run(spec.key)
@@ -168,3 +201,10 @@ class Search(ABC):
             state = TrialState.COMPLETE if run.status is Status.COMPLETE else TrialState.PRUNED
             storage.set_trial_state_values(trial_id, state, [max(epoch.score for epoch in self.store.curve(run.id))])
         self.done += 1
+        self._drop_outdone_states()
+
+    def _drop_outdone_states(self) -> None:
+        contending = {trial.number for trial in self.contenders()}
+        for run in self.store.runs(search=self.name, status=Status.COMPLETE):
+            if run.trial not in contending:
+                self.context.project.drop_resume_state(run.id)

@@ -13,6 +13,7 @@ from bench.study.entries import Entry
 from bench.study.searches.base import Allowance, Params, Search, scaled_warmup
 
 # The first trials are never pruned and set the median that prunes the rest, so they go to rates that often suit AdamW.
+# TPE learns from them at once, where Optuna's default would spend ten trials at random.
 FIRST_RATES = (1e-3, 3e-3, 1e-2)
 
 
@@ -51,8 +52,9 @@ class TpeSearch(Search):
     def suggest(self) -> Params:
         """Drawn in a scratch copy of the study, and seeded by the trial's number."""
         earlier = self.trials()
+        seed = int(digest(self.seed, len(earlier)), 16) % 2**32
         with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
-            sampler = optuna.samplers.TPESampler(seed=int(digest(self.seed, len(earlier)), 16) % 2**32)
+            sampler = optuna.samplers.TPESampler(n_startup_trials=len(FIRST_RATES), seed=seed)
         scratch = optuna.create_study(direction="maximize", sampler=sampler)
         scratch.add_trials(earlier)
         params = scratch.ask(self.space).params

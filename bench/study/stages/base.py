@@ -17,7 +17,8 @@ class Choices:
     """What the stages so far have settled."""
 
     recipes: dict[str, Recipe | None]  # by entry; None while a search has yet to choose
-    budget: Budget = field(default_factory=Budget)  # spent on all entries alike
+    budget: Budget = field(default_factory=Budget)  # of the shared search
+    own_searches: tuple[str, ...] = ()  # by name
 
 
 @dataclass(frozen=True)

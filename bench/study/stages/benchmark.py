@@ -2,12 +2,13 @@
 
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 
 from bench.core.errors import counted
 from bench.core.spec import RunSpec
 from bench.store.history import Store
-from bench.store.records import ComparisonRecord, Run
+from bench.store.records import ComparisonRecord, Run, Status
 from bench.study import attempts
 from bench.study.context import Context
 from bench.study.publish import publish
@@ -43,9 +44,19 @@ class Benchmark(Stage):
         return work
 
     def run(self, scheduler: Scheduler) -> None:
+        trials = self.context.store.runs(search=list(self.earlier.own_searches), status=Status.COMPLETE)
+        with_state = [trial for trial in trials if self.context.project.resume_state(trial.id).exists()]
+        continued = {
+            spec.key: trial.id for spec in self.due.specs for trial in with_state if spec.starts_as(trial.spec)
+        }
+        for trial in with_state:
+            if trial.id not in continued.values():
+                self.context.project.drop_resume_state(trial.id)
+        if self.due.specs:
+            self._train(scheduler, continued)
+
+    def _train(self, scheduler: Scheduler, continued: dict[str, str]) -> None:
         context, say = self.context, self.context.display.say
-        if not self.due.specs:
-            return
         context.store.add_attempts(self.due.need_new_attempts, rerun=self.due.rerun)
         epochs = max(spec.recipe.epochs for spec in self.due.specs)
         say(f"Training {counted(len(self.due.specs), 'run')} of up to {counted(epochs, 'epoch')}.")
@@ -53,7 +64,8 @@ class Benchmark(Stage):
         def publish_early() -> None:
             say(f"Every model has one more seed in {publish(context, scheduler).markdown}")
 
-        scheduler.drain("Benchmark", "runs", [_Queue(context, self.due.specs, len(self.specs), publish_early)])
+        queue = _Queue(context, self.due.specs, continued, len(self.specs), publish_early)
+        scheduler.drain("Benchmark", "runs", [queue])
 
     @staticmethod
     def recorded(store: Store, comparison: ComparisonRecord) -> list[Recorded]:
@@ -69,8 +81,19 @@ class Benchmark(Stage):
 
 
 class _Queue:
-    def __init__(self, context: Context, specs: list[RunSpec], total: int, round_done: Callable[[], None]) -> None:
-        """`round_done` is called when all entries have ended one seed and others remain."""
+    def __init__(
+        self,
+        context: Context,
+        specs: list[RunSpec],
+        continued: dict[str, str],
+        total: int,
+        round_done: Callable[[], None],
+    ) -> None:
+        """`continued` has the trial that a run goes on from, by the run's key.
+
+        `round_done` is called when all entries have ended one seed and others remain.
+        """
+        self.continued = continued
         self.context, self.waiting, self.total, self.round_done = context, list(specs), total, round_done
         self.unfinished = Counter((spec.seed, spec.fold) for spec in specs)
 
@@ -80,7 +103,8 @@ class _Queue:
         spec = self.waiting.pop(0)
         run = self.context.store.latest_attempt(spec)
         assert run
-        return self.context.training_job(self.context.entries[spec.name], run)
+        job = self.context.training_job(self.context.entries[spec.name], run)
+        return replace(job, continues=self.continued.get(spec.key))
 
     def job_ended(self, run: Run) -> None:
         replicate = (run.spec.seed, run.spec.fold)

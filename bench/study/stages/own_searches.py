@@ -20,10 +20,7 @@ class OwnSearches(Stage):
     is_search = True
 
     def _tuning(self, entry: Entry) -> Tuning:
-        settings = self.context.settings.search
-        if not settings.trials or "lr" in entry.changes:
-            return Tuning.FIXED
-        return Tuning(settings.per_model)
+        return entry.tuning(self.context.settings.search)
 
     @cached_property
     def searches(self) -> dict[str, Search]:
@@ -47,7 +44,7 @@ class OwnSearches(Stage):
     def run(self, scheduler: Scheduler) -> None:
         if unfinished := [search.allowance for search in self.searches.values() if search.trials_left]:
             trials, epochs = unfinished[0].trials, unfinished[0].epochs
-            self.context.display.say(f"Searching for each model: {trials} trials of up to {epochs} epochs.")
+            self.context.display.say(f"Searching for each model: up to {trials} trials of up to {epochs} epochs.")
         scheduler.drain("Each model's search", "trials", list(self.searches.values()))
         for name, recipe in self.choices().recipes.items():
             record = self._record(self.context.entries[name], recipe)
@@ -57,13 +54,15 @@ class OwnSearches(Stage):
 
     def choices(self) -> Choices:
         own = {name: search.best() for name, search in self.searches.items() if self.earlier.recipes[name]}
-        return replace(self.earlier, recipes=self.earlier.recipes | own)
+        names = tuple(self.searches[name].name for name in own)
+        return replace(self.earlier, recipes=self.earlier.recipes | own, own_searches=names)
 
     def _record(self, entry: Entry, recipe: Recipe | None) -> EntryRecord:
         context, search = self.context, self.searches.get(entry.name)
-        budget: Budget = self.earlier.budget
+        budget = self.earlier.budget if entry.uses_shared_search(context.settings.search) else Budget()
         if search:
-            budget = replace(budget, own_trials=search.done, own_epochs=search.allowance.epochs)
+            trials = max(search.done, search.allowance.trials)
+            budget = replace(budget, own_trials=trials, own_epochs=search.allowance.epochs)
         record = EntryRecord(
             name=entry.name,
             model=entry.model_name,
@@ -85,13 +84,10 @@ class OwnSearches(Stage):
         settings, found = comparison.settings.search, []
         for entry in store.entries(comparison.id).values():
             if entry.search:
-                planned = settings.trials if entry.tuning is Tuning.FULL else settings.model_trials
-                is_in_last_command = entry.name in comparison.settings.models
-                found.append(
-                    Recorded(
-                        entry.name,
-                        store.runs(search=entry.search),
-                        planned if is_in_last_command else entry.budget.own_trials,
-                    )
-                )
+                runs = store.runs(search=entry.search)
+                if entry.tuning is Tuning.SHORT:  # it ends as soon as more trials would tell nothing
+                    planned = sum(run.status is not Status.FAILED for run in runs)
+                else:
+                    planned = settings.trials if entry.name in comparison.settings.models else entry.budget.own_trials
+                found.append(Recorded(entry.name, runs, planned))
         return found

@@ -15,7 +15,7 @@ SMALLEST_SHRUNK_SIDE = 48
 
 def shared_search(context: Context) -> TpeSearch | None:
     settings = context.settings.search
-    if not settings.trials:
+    if not any(entry.uses_shared_search(settings) for entry in context.entries.values()):
         return None
     shrink = max(1, min(settings.shrink, min(context.dataset.size) // SMALLEST_SHRUNK_SIDE))
     return TpeSearch(context, context.fast_model, shrink)

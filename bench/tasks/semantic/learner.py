@@ -15,8 +15,9 @@ from bench.core.spec import VOID, ModelCard, Recipe
 from bench.data.images import Shape, fitted, resize_labels
 from bench.tasks.base import Arrays
 from bench.tasks.pictures import PICTURE_SIZE, Picture, Pictures
-from bench.tasks.semantic import metrics
+from bench.tasks.semantic import metrics, rates
 from bench.tasks.semantic.augment import Augment, draw_transforms
+from bench.tasks.semantic.foreground import background_of
 from bench.tasks.semantic.loss import segmentation_loss
 from bench.tasks.semantic.predictor import Predictor
 from bench.train.device import Device
@@ -31,7 +32,7 @@ class SemanticLearner:
         self.transform = Augment(device.where)
 
     def parameter_groups(self, model: nn.Module) -> list[ParameterGroup]:
-        return [ParameterGroup(list(model.parameters()))]
+        return rates.parameter_groups(model, self.card, self.recipe)
 
     def draw_augmentation(self, count: int, rng: np.random.Generator) -> NDArray:
         return draw_transforms(count, self.recipe, rng)
@@ -55,9 +56,10 @@ class SemanticLearner:
                 # Unlike bincount, scatter_add_ does not make the host wait. Void lands in a first row, dropped below.
                 cells = ((batch.labels.long() - VOID) * classes + scores.max(1).indices).flatten()
                 counts.scatter_add_(0, cells, counts.new_ones(1).expand_as(cells))
-        found = metrics.scores(counts.view(classes + 1, classes)[1:].cpu().numpy())
-        main = {metric.key: found[metric.key] for metric in metrics.MAIN}
-        return Validation(found[metrics.SELECTS.key], main, float(sum(losses)) / len(losses))
+        found = metrics.scores(counts.view(classes + 1, classes)[1:].cpu().numpy(), background_of(self.card.encoding))
+        keys = [metric.key for metric in metrics.MAIN + metrics.FOREGROUND]
+        kept = {key: score for key, score in found.items() if key in keys and not math.isnan(score)}
+        return Validation(found[metrics.SELECTS.key], kept, float(sum(losses)) / len(losses))
 
     def predict(self, model: nn.Module, images: Sequence[Path]) -> Iterator[NDArray]:
         for labels in Predictor(model, self.card, self.device).label_files(images):

@@ -17,10 +17,11 @@ def build_model(card: ModelCard, setting: Setting, blank: bool = False) -> Segme
     return build(card.model, len(card.encoding.classes), card.size, Sources(setting.weights, setting.code), blank)
 
 
-def new_training(spec: RunSpec, card: ModelCard, setting: Setting) -> Training:
+def new_training(spec: RunSpec, card: ModelCard, setting: Setting, keeps_best: bool = True) -> Training:
     chosen = device.select(setting.device)
     torch.manual_seed(int(np.random.SeedSequence([spec.seed, spec.fold]).generate_state(1)[0]))
-    return Training(spec, build_model(card, setting), TASKS[spec.task].learner(card, spec.recipe, chosen), chosen)
+    model, learner = build_model(card, setting), TASKS[spec.task].learner(card, spec.recipe, chosen)
+    return Training(spec, model, learner, chosen, keeps_best)
 
 
 def open_feed(rows: Rows, training: Training) -> Feed:

@@ -1,6 +1,7 @@
 """Train a run, score it, and store the outcome."""
 
 import gc
+import shutil
 import time
 import traceback
 from contextlib import suppress
@@ -24,6 +25,7 @@ from bench.workers.inside.environment import versions
 from bench.workers.jobs import Setting, Train
 
 SECONDS_BETWEEN_PROGRESS = 2
+KEPT_SHARE_OF_FREE_DISK = 0.1
 
 
 @cache
@@ -37,27 +39,34 @@ def train(job: Train, setting: Setting) -> None:
     with FileLock(project.lock(job.run)):
         if not store.run(job.run).status.can_go_on:
             return
+        keeps_state = False
         try:
-            _train(job, setting, store)
+            keeps_state = _train(job, setting, store)
         except Exception as error:
             store.update_run(job.run, status=Status.FAILED, cause=_cause(error, project, job.run))
-        if not store.run(job.run).status.can_go_on:
+        if not keeps_state and not store.run(job.run).status.can_go_on:
             project.drop_resume_state(job.run)
     gc.collect()  # optimizers hold cycles, and the next run needs the memory
     gc.freeze()  # what is left is the libraries, and searching them again would take a fifth of a second for every job
 
 
-def _train(job: Train, setting: Setting, store: Store) -> None:
-    training = new_training(job.spec, job.card, setting)
+def _train(job: Train, setting: Setting, store: Store) -> bool:
+    """Returns whether the run leaves its state behind."""
+    keeps_best = job.test is not None or job.keep_state_from is not None
+    training = new_training(job.spec, job.card, setting, keeps_best)
+    if job.continues:
+        _take_over(job.continues, job.run, store)
     note = _resume(training, job, setting, store)
     val = open_feed(job.val, training)
     try:
         status = _fit(training, open_feed(job.train, training), val, job, store)
     except Diverged as error:
         store.finish_run(job.run, Status.DIVERGED, training.position.epoch, str(error))
-        return
+        return False
     if status is Status.PAUSED:
-        return
+        return True
+    if keeps_state := status is Status.COMPLETE and _is_worth_continuing(training, job, store):
+        resume.save(training, setting.project.resume_state(job.run))
     if job.test:
         save_model(setting.project.checkpoint(job.run), job.card, training.best_weights)
         training.scored_model.load_state_dict(training.best_weights)
@@ -66,6 +75,26 @@ def _train(job: Train, setting: Setting, store: Store) -> None:
     else:
         arrays = {"pictures": training.learner.picture(training.scored_model, next(val.in_order(1)))}
     store.finish_run(job.run, status, training.position.epoch, note, **arrays)
+    return keeps_state
+
+
+def _is_worth_continuing(training: Training, job: Train, store: Store) -> bool:
+    """Repeating the trial gives the same result, so its state is kept only where that is quicker and there is room."""
+    if job.keep_state_from is None or training.position.best_score < job.keep_state_from or not training.best_weights:
+        return False
+    size, seconds = resume.size_of(training), sum(epoch.seconds for epoch in store.curve(job.run))
+    has_room = size < KEPT_SHARE_OF_FREE_DISK * shutil.disk_usage(store.project.root).free
+    return has_room and size / resume.ASSUMED_BYTES_PER_SECOND < seconds
+
+
+def _take_over(trial_id: str, run_id: str, store: Store) -> None:
+    """The state moves last, so that a kill leaves either a run that takes over again or one that resumes."""
+    kept, own = store.project.resume_state(trial_id), store.project.resume_state(run_id)
+    if kept.exists() and not own.exists():
+        store.copy_history(trial_id, run_id)
+        own.parent.mkdir(parents=True, exist_ok=True)
+        kept.replace(own)
+    store.project.drop_resume_state(trial_id)
 
 
 def _resume(training: Training, job: Train, setting: Setting, store: Store) -> str | None:

@@ -7,11 +7,19 @@ from hypothesis import strategies as st
 from bench.core.spec import VOID, Recipe
 from bench.tasks.semantic.loss import segmentation_loss
 
+POWERS = st.sampled_from([0, 0.35, 1])
 
-def textbook(scores, labels, gamma):
+
+def class_weights(labels, classes, power):
+    counts = torch.bincount(labels[labels != VOID], minlength=classes)
+    return (counts / counts.sum()).clamp(min=1e-9) ** -power
+
+
+def textbook(scores, labels, gamma, power):
     valid = labels != VOID
+    weights = class_weights(labels, scores.shape[1], power)[labels[valid]]
     entropy = F.cross_entropy(scores, labels, ignore_index=VOID, reduction="none")[valid]
-    focal = ((1 - (-entropy).exp()) ** gamma * entropy).mean()
+    focal = ((1 - (-entropy).exp()) ** gamma * entropy * weights).sum() / weights.sum()
     shares, truth = scores.softmax(1).permute(0, 2, 3, 1)[valid], F.one_hot(labels[valid], scores.shape[1])
     dice = (2 * (shares * truth).sum(0) + 1) / (shares.sum(0) + truth.sum(0) + 1)
     return 0.5 * focal + 0.5 * (1 - dice.mean())
@@ -25,14 +33,18 @@ def assert_same_loss(seed, classes, recipe, reference):
     torch.testing.assert_close(torch.autograd.grad(ours, scores), torch.autograd.grad(theirs, scores))
 
 
-@given(st.integers(0, 10**6), st.integers(2, 7), st.sampled_from([0, 1, 2]))
-def test_focal_dice_and_its_gradient_match_the_formula(seed, classes, gamma):
-    assert_same_loss(seed, classes, Recipe(focal_gamma=gamma), lambda s, y: textbook(s, y, gamma))
+@given(st.integers(0, 10**6), st.integers(2, 7), st.sampled_from([0, 1, 2]), POWERS)
+def test_focal_dice_and_its_gradient_match_the_formula(seed, classes, gamma, power):
+    recipe = Recipe(focal_gamma=gamma, class_weight_power=power)
+    assert_same_loss(seed, classes, recipe, lambda s, y: textbook(s, y, gamma, power))
 
 
-@given(st.integers(0, 10**6), st.integers(2, 7))
-def test_cross_entropy_matches_torch(seed, classes):
-    assert_same_loss(seed, classes, Recipe(loss="cross_entropy"), lambda s, y: F.cross_entropy(s, y, ignore_index=VOID))
+@given(st.integers(0, 10**6), st.integers(2, 7), POWERS)
+def test_cross_entropy_matches_torch(seed, classes, power):
+    def reference(scores, labels):
+        return F.cross_entropy(scores, labels, class_weights(labels, classes, power), ignore_index=VOID)
+
+    assert_same_loss(seed, classes, Recipe(loss="cross_entropy", class_weight_power=power), reference)
 
 
 @pytest.mark.parametrize("loss", ["focal_dice", "cross_entropy"])
