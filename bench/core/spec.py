@@ -162,7 +162,7 @@ class Search(Space):
     seed: Annotated[int, Field(ge=0)] = 0
     shrink: Count = 2
     per_model: Annotated[Literal["short", "full", "shared"], BeforeValidator(_lower)] = "short"
-    model_trials: Annotated[int, Field(ge=3)] = 6
+    model_trials: Annotated[int, Field(ge=2)] = 6
     model_epochs: Count = 8
 
 

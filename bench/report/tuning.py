@@ -101,7 +101,7 @@ def own_rates(results: Results) -> str:
                 "Model": code(name),
                 "Trials": len(trials),
                 "Own rate": f"{best.lr:.2g}" + (f" (**{side} edge**)" if side else ""),
-                "Rates tried": f"{trials.lr.min():.1g} to {trials.lr.max():.1g}",
+                "Rates tried": f"{trials.lr.min():.2g} to {trials.lr.max():.2g}",
                 f"Val {results.shown.selects.title}": number(best[results.selecting]),
                 "Gain over the shared rate": _gain(results, best, at_shared_rate.iloc[0])
                 if len(at_shared_rate)
