@@ -74,8 +74,11 @@ class Comparison:
         from bench.report.results import test_column, val_column
 
         shown = self._results.shown
-        validation = {val_column(metric): f"Val {metric.title}" for metric in shown.leading}
-        return validation | {test_column(metric): f"Test {metric.title}" for metric in shown.leading + shown.beside}
+        # Four fit a terminal, so a score beside the leading ones takes the place of one on validation.
+        on_validation = shown.leading[:1] if shown.beside else shown.leading
+        on_test = shown.leading + shown.beside[-1:]
+        titles = {val_column(metric): f"Val {metric.title}" for metric in on_validation}
+        return titles | {test_column(metric): f"Test {metric.title}" for metric in on_test}
 
     @property
     def best_checkpoint(self) -> Path | None:

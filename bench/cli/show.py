@@ -3,6 +3,7 @@
 import json
 import math
 import sys
+import textwrap
 from collections.abc import Iterable, Sequence
 from datetime import timedelta
 from pathlib import Path
@@ -49,7 +50,7 @@ def comparison(found: "Comparison") -> None:
     rows = [(name, *(_score(row[column]) for column in titles), row.runs) for name, row in found.table.iterrows()]
     if (baseline := found.baseline) is not None:
         rows.append((f"always “{baseline.name}”", *(_score(baseline[column]) for column in titles), ""))
-        table(["Model", *titles.values(), "Runs"], rows)
+        table(["Model", *(textwrap.fill(title, 10) for title in titles.values()), "Runs"], rows)
     print(("Synthetic demo. " if found.is_demo else "") + found.verdict + "\n")
     if checkpoint := found.best_checkpoint:
         print(f"Checkpoint: {_short(checkpoint)}")

@@ -59,7 +59,7 @@ def main_table(results: Results, marks: TimeMarks) -> str:
 
 def _score_cells(results: Results, scores: pd.Series, compared: str, interval: str) -> dict[str, str]:
     shown = results.shown
-    on_validation = dict.fromkeys((*shown.leading, shown.selects))
+    on_validation = shown.leading if shown.selects in shown.leading else (shown.leading[0], shown.selects)
     return {
         f"Test {shown.compares.title}": compared,
         "95% interval": interval,

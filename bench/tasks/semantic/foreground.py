@@ -25,5 +25,5 @@ def shown(encoding: Encoding) -> Shown:
         note = f"Foreground scores are means over the classes other than “{encoding.names[background]}”."
         return Shown(metrics.DICE, metrics.MAIN, (metrics.FOREGROUND_DICE, mean_iou), (mean_iou,), note)
     mean_dice, name = replace(metrics.DICE, title="mean Dice"), encoding.names[1 - background]
-    note = "Means include the background." + f" The foreground is “{name}”." * (name != "foreground")
+    note = "Mean Dice and mIoU include the background." + f" The foreground is “{name}”." * (name != "foreground")
     return Shown(mean_dice, metrics.FOREGROUND, (mean_dice, metrics.MIOU), (metrics.FOREGROUND_DICE,), note)
