@@ -1,9 +1,10 @@
 """Decode photographs, whatever they were saved as, to upright 8-bit RGB."""
 
 import struct
+import threading
 from collections.abc import Callable
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +19,7 @@ TOO_LARGE = (Image.DecompressionBombError, Image.DecompressionBombWarning)
 DECODE_ERRORS = (OSError, ValueError, SyntaxError, EOFError, struct.error, *TOO_LARGE)
 PADDING = tuple(round(channel) for channel in MEAN)
 Shape = tuple[int, int]  # height, width
+_READING_A_HUGE_HEADER = threading.Lock()
 
 
 def open_image(file: Path | IO[bytes]) -> Image.Image:
@@ -34,22 +36,18 @@ def open_image(file: Path | IO[bytes]) -> Image.Image:
 
 
 def _open_past_pillows_limit(file: Path | IO[bytes]) -> ImageFile:
-    """Pillow's limit is lower than ours, but it guards the whole host program, so it is stepped round, not changed."""
-    source: Any = file
-    if isinstance(file, Path):
-        with file.open("rb") as stream:
-            start = stream.read(16)
-    else:
-        file.seek(0)
-        start = file.read(16)
-        file.seek(0)
-    try:
-        reader = next(reader for reader, accepts in Image.OPEN.values() if accepts and accepts(start))
-        image = reader(source, "")
-    except (StopIteration, *TOO_LARGE):  # WebP's own reader applies the limit too
-        raise ValueError(
-            "Pillow will not open so large an image in this format; save it as PNG, JPEG or TIFF"
-        ) from None
+    """Pillow's limit is lower than ours, but it guards the whole host program.
+
+    Its readers check it and take no argument for it, so it is ours only while the header of such an image is read.
+    """
+    with _READING_A_HUGE_HEADER:
+        hosts_limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, MAX_IMAGE_PIXELS
+        try:
+            image = Image.open(file)
+        except TOO_LARGE:
+            raise ValueError(f"it is over the limit of {MAX_IMAGE_PIXELS:,} pixels") from None
+        finally:
+            Image.MAX_IMAGE_PIXELS = hosts_limit
     if isinstance(image, TiffImageFile) and image.width * image.height <= MAX_IMAGE_PIXELS:
         # This format applies the limit again when it allocates its pixels, unless they are there already.
         stored_size = image.tag_v2[ExifTags.Base.ImageWidth], image.tag_v2[ExifTags.Base.ImageLength]

@@ -88,7 +88,8 @@ def test_pillows_own_limit_is_left_alone():
 
 @pytest.mark.parametrize(
     "options",
-    [{"format": kind} for kind in ("PNG", "JPEG", "BMP", "TIFF")] + [{"format": "TIFF", "compression": "tiff_lzw"}],
+    [{"format": kind} for kind in ("PNG", "JPEG", "BMP", "TIFF", "WEBP")]
+    + [{"format": "TIFF", "compression": "tiff_lzw"}],
     ids=str,
 )
 def test_images_past_pillows_limit_and_within_ours_are_read(tmp_path, monkeypatch, options):
@@ -101,11 +102,13 @@ def test_images_past_pillows_limit_and_within_ours_are_read(tmp_path, monkeypatc
         Image.open(file)
 
 
-def test_a_format_that_stays_within_pillows_limit_says_what_to_do(tmp_path, monkeypatch):
+def test_an_image_far_past_both_limits_is_refused_and_pillows_is_put_back(tmp_path, monkeypatch):
     save(tmp_path / "a.webp", photo(0))
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
-    with pytest.raises(ValueError, match="save it as PNG"):
+    monkeypatch.setattr("bench.data.images.MAX_IMAGE_PIXELS", 200)
+    with pytest.raises(ValueError, match="over the limit of 200 pixels"):
         read_image(tmp_path / "a.webp")
+    assert Image.MAX_IMAGE_PIXELS == 100
 
 
 def test_an_edited_contact_sheet_is_kept(tmp_path):
