@@ -7,7 +7,7 @@ run: .venv/.run-ready
 	$(BIN)/python run_bench.py --study unet $(ARGS)
 
 test: lint
-	$(BIN)/pytest $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal $(ARGS)
 
 lint: .venv/.test-ready
 	$(BIN)/ruff check .
