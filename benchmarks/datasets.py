@@ -6,9 +6,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-from PIL import Image
-
 from bench.study.options import Options
 
 NAMES = ("demo", "football", "camvid", "nuclei")
@@ -22,7 +19,7 @@ def options_for(name: str, data: Path, scratch: Path) -> Options:
         case "camvid":
             return replace(common, study="camvid", data=data / name, size="96x128")
         case "nuclei":
-            return replace(common, data=_as_foreground(data / name, scratch / "foreground"), size="128x128")
+            return replace(common, data=data / name, size="128x128")
     return common
 
 
@@ -37,16 +34,3 @@ def measure_each(
     with tempfile.TemporaryDirectory() as scratch:
         for name in options.datasets:
             measure(name, options_for(name, options.data, options.out or Path(scratch)), options)
-
-
-def _as_foreground(source: Path, target: Path) -> Path:
-    """Each nucleus has an id of its own in the source."""
-    if not target.exists():
-        for file in source.glob("*/*/*"):
-            copy = target / file.relative_to(source)
-            copy.parent.mkdir(parents=True, exist_ok=True)
-            if file.parent.name == "masks":
-                Image.fromarray((np.asarray(Image.open(file)) > 0).astype(np.uint8)).save(copy)
-            else:
-                copy.write_bytes(file.read_bytes())
-    return target

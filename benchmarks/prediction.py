@@ -16,7 +16,7 @@ from PIL import Image
 
 import bench
 from bench.core.spec import ModelCard
-from bench.data.images import fitted
+from bench.data.images.geometry import fitted
 from bench.tasks.semantic.painting import to_image
 from bench.train.checkpoint import load_model
 from benchmarks.measure import SEGBENCH, header, row, run, timed

@@ -27,7 +27,7 @@ from PIL import Image
 import bench
 from bench.core.spec import VOID, DataSpec
 from bench.data.dataset import read_dataset
-from bench.data.images import read_image
+from bench.data.images.pixels import read_picture
 from bench.models.catalogue import BUILT_IN
 from bench.study.command import as_toml
 from bench.tasks import TASKS
@@ -51,11 +51,12 @@ def as_camvid(source: Path, ignore: list[str], target: Path, most_images: int | 
         indices = dataset.indices(split)
         for index in indices[: max(2, round(share * len(indices)))]:
             sample = dataset.samples[index]
-            if sample.pair.image.suffix.lower() in (".jpg", ".png") and not dataset.white:
-                shutil.copyfile(sample.pair.image, target / split / f"{index}{sample.pair.image.suffix}")
+            image = sample.pair.image
+            if image.file.suffix.lower() in (".jpg", ".png") and not dataset.bands:
+                shutil.copyfile(image.file, target / split / f"{index}{image.file.suffix}")
             else:
-                read_image(sample.pair.image, white=dataset.white)[0].save(target / split / f"{index}.png")
-            labels = dataset.reader.read(sample.pair.label, sample.shape)
+                Image.fromarray(read_picture(image, None, dataset.bands)).save(target / split / f"{index}.png")
+            labels = dataset.reader.read(sample.pair, sample.shape)
             Image.fromarray(np.where(labels == VOID, CLASSES, labels).astype(np.uint8)).save(
                 target / f"{split}annot/{index}.png"
             )

@@ -15,6 +15,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import tifffile
 from PIL import Image
 
 import bench
@@ -172,6 +173,40 @@ def save(file, pixels, **options):
     (pixels if isinstance(pixels, Image.Image) else Image.fromarray(pixels)).save(file, **options)
 
 
+def save_tiff(file, pixels, **options):
+    file.parent.mkdir(parents=True, exist_ok=True)
+    tifffile.imwrite(file, pixels, **options)
+
+
+def write_text(file, content):
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_text(content if isinstance(content, str) else json.dumps(content))
+
+
+def scene(seed, shape=(96, 128)):
+    """Smooth, unlike `photo`, so that it survives resizing and compression."""
+    return Image.fromarray(photo(seed, (6, 8))).resize(shape[::-1], Image.Resampling.BICUBIC)
+
+
+def squares(values, seed=0, shape=(24, 32), dtype=np.uint8):
+    """A separate square of 16 pixels for each value, on 0."""
+    mask, across = np.zeros(shape, dtype), shape[1] // 6
+    for value, cell in zip(values, np.random.default_rng(seed).permutation(shape[0] // 6 * across)):
+        top, left = 1 + 6 * (cell // across), 1 + 6 * (cell % across)
+        mask[top : top + 4, left : left + 4] = value
+    return mask
+
+
+def pixels_by_class(dataset):
+    """With void under None."""
+    counts = dict(zip([*dataset.reader.encoding.names, None], dataset.pixels.sum(0).tolist()))
+    return {name: count for name, count in counts.items() if name or count}
+
+
+def splits_of(dataset):
+    return {sample.pair.title: sample.split for sample in dataset.samples}
+
+
 def photo(seed, shape=(24, 32)):
     return np.random.default_rng(seed).integers(256, size=(*shape, 3), dtype=np.uint8)
 
@@ -201,8 +236,8 @@ def read(root, **settings):
 
 
 def labels_of(dataset, stem="0"):
-    sample = next(sample for sample in dataset.samples if sample.pair.image.stem == stem)
-    return dataset.reader.read(sample.pair.label, sample.shape)
+    sample = next(sample for sample in dataset.samples if sample.pair.image.file.stem == stem)
+    return dataset.reader.read(sample.pair, sample.shape)
 
 
 def card_for(model, classes=3, size=(32, 32), kind="grey", **more):

@@ -36,14 +36,20 @@ def check(
     from bench.data.contact_sheet import write_contact_sheet
     from bench.data.dataset import read_dataset
     from bench.data.summary import summarise
+    from bench.study.split_memory import open_split_memory
     from bench.tasks import TASKS
 
     root, project = resolved(data), Project.at(out)
     spec = _reading(ignore, study, settings, out)
     task = TASKS[spec.task]
     with explained(project), Display(quiet).bar("Checking", "pairs") as advance:
-        dataset = read_dataset(root, spec.data, task.read_labels, advance, strict=False)
-        folder = cache_home() if project.reports.is_relative_to(root) else project.reports
+        # Nothing is ever written into a dataset, so from inside one, the user's cache stands in for the project.
+        is_inside = project.reports.is_relative_to(root)
+        memory = open_split_memory(Project.at(cache_home()) if is_inside else project, root, spec.data)
+        dataset = read_dataset(root, spec.data, task.read_labels, advance, strict=False, memory=memory)
+        if not dataset.problems:
+            memory.remember(dataset.placed, trained=False)
+        folder = cache_home() if is_inside else project.reports
         sheet = write_contact_sheet(dataset, task.overlay, folder / f"check-{root.name}.png")
     return summarise(dataset) | {"contact_sheet": str(sheet)}
 

@@ -35,17 +35,22 @@ def predict_files(
     out: PathLike,
     *,
     overlays: bool = False,
+    region: PathLike | None = None,
     quiet: bool = False,
     **loading: Any,
 ) -> "Written":
     """Write a mask for an image, or for each under a folder. `model` is a checkpoint, or what `load_model` returned."""
     from bench.core.progress import Display
-    from bench.tasks.semantic.write_masks import plan_outputs, write_masks
+    from bench.tasks.semantic import outputs
 
-    outputs = plan_outputs(resolved(source), resolved(out), overlays)
+    inputs = outputs.find_inputs(resolved(source), resolved(out))
+
+    from bench.tasks.semantic.write_masks import write_masks
+
     predictor = load_model(model, **loading) if isinstance(model, str | Path) else model
+    plan = outputs.plan(inputs, resolved(out), predictor.card, overlays, resolved(region) if region else None)
     with explained(Project.at(out)), Display(quiet).bar("Predicting", "images") as advance:
-        return write_masks(predictor, outputs, advance)
+        return write_masks(predictor, plan, advance)
 
 
 def export_model(checkpoint: PathLike, out: PathLike, *, trust_code: bool = False) -> "Exported":

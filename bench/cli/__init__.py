@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 
 from bench.cli import arguments
-from bench.core.errors import InputError, RunError, hide_image_size_warning
+from bench.core.errors import InputError, RunError, hide_decoder_warnings
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 
@@ -21,7 +21,7 @@ def main(words: Sequence[str] | None = None) -> int:
         command, options = arguments.parse(sys.argv[1:] if words is None else words)
         from bench.cli import commands
 
-        hide_image_size_warning()
+        hide_decoder_warnings()
         commands.BY_NAME[command](**options)
         return 0
     except (InputError, RunError, PermissionError, NotADirectoryError) as error:

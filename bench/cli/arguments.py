@@ -82,7 +82,12 @@ def _command_parser(command: str) -> _Parser:
     match command:
         case "check":
             add("data", metavar="PATH", help="the dataset's folder")
-            add("--out", metavar="DIR", default=".", help="the contact sheet goes to reports/ in this folder")
+            add(
+                "--out",
+                metavar="DIR",
+                default=".",
+                help="the project, which gets the contact sheet and keeps the splits",
+            )
         case "report":
             add("--study", metavar="NAME", required=True, help="the study's name")
             add("--data", metavar="PATH", help="which dataset's results (default: the latest)")
@@ -99,6 +104,7 @@ def _command_parser(command: str) -> _Parser:
             add("--out", metavar="DIR", required=True, help="where the masks go")
             add("--overlays", action="store_true", help="also write each image with its labels on top")
             add("--tile", action="store_true", help="tile a mosaic at the training scale, instead of shrinking it")
+            add("--region", metavar="PATH", help="a mask of the pixels that count, or a folder with one for each image")
             as_for_a_study("device")
         case "score":
             add("predicted", metavar="PREDICTED_FOLDER")

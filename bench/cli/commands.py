@@ -88,6 +88,8 @@ def models(study: str | None, encoders: str | None) -> None:
 def predict(checkpoint: str, out: str, **options: Any) -> None:
     written = model_api.predict_files(checkpoint, out=out, **options)
     print(f"Wrote {counted(len(written.masks), 'mask')} to {out}")
+    for note in written.notes:
+        print(note)
     if written.unreadable:
         raise RunError(f"Skipped {counted(len(written.unreadable), 'image')}:\n  " + "\n  ".join(written.unreadable))
 

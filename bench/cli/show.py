@@ -77,6 +77,8 @@ def plan(found: "Plan") -> None:
 def dataset(found: dict[str, Any]) -> None:
     splits = ", ".join(f"{count:,} {name}" for name, count in found["splits"].items())
     print(f"{counted(found['pairs'], 'pair')}: {splits}. Working size {'×'.join(map(str, found['working_size']))}.")
+    if found["objects"] is not None:
+        print(f"The labels mark {counted(found['objects'], 'object')}.")
     print("\n".join(found["notes"]))
     total = found["ignored_pixels"] + sum(label["pixels"] for label in found["classes"])
     rows = [(c["name"], f"{c['pixels']:,}", f"{c['pixels'] / total:.2%}", f"{c['images']:,}") for c in found["classes"]]

@@ -1,6 +1,7 @@
 """The errors that users see as one message, without a traceback."""
 
 import difflib
+import logging
 import warnings
 from collections.abc import Iterable, Sequence
 
@@ -13,8 +14,9 @@ class RunError(Exception):
     """The input was fine, but the work could not be done."""
 
 
-def hide_image_size_warning() -> None:
-    """For segbench's own processes. Pillow warns of images that are well within segbench's limit."""
+def hide_decoder_warnings() -> None:
+    """For segbench's own processes. Pillow warns of images well within segbench's limit, and tifffile of odd tags."""
+    logging.getLogger("tifffile").setLevel(logging.CRITICAL)
     warnings.filterwarnings("ignore", r"Image size \(\d+ pixels\) exceeds limit")
 
 

@@ -47,7 +47,8 @@ FORMAT_1: dict[str, dict[str, Any]] = {
     # These are stored with all their fields and are in no id, so only fields that format 1 lacked are needed.
     "Study": {"task": "semantic", "entry": {}},
     "Search": {"fewest_steps": 0},
-    "ModelCard": {"task": "semantic"},
+    "DataSpec": {"manifest": None, "region": None, "bands": [], "object_ids": None, "splits": {}, "own_splits": True},
+    "ModelCard": {"task": "semantic", "bands": None, "region": None},
 }
 
 

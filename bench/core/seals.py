@@ -44,6 +44,7 @@ class Format:
 FORMATS = {
     ".png": Format(_png_text, b"\0\0\0\0IEND\xaeB`\x82"),
     ".jpg": Format(_jpeg_comment, b"\xff\xd9"),
+    ".tif": Format(lambda value: KEY + value, b""),  # readers follow offsets, and never reach what is appended
     ".onnx": Format(_onnx_property, b""),
 }
 

@@ -6,7 +6,16 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StrictBool,
+    ValidationInfo,
+    model_validator,
+)
 
 from bench.core import revisions
 from bench.core.identity import FORMAT_1, digest
@@ -14,10 +23,13 @@ from bench.core.identity import FORMAT_1, digest
 VOID = -1
 MAX_CLASSES = 1024
 MAX_IMAGE_PIXELS = 250_000_000
+MAX_BANDS = 256
+MAX_IMAGE_VALUES = 2_000_000_000  # pixels times bands
 MAX_WORKING_SIDE = 4096
 # ImageNet's channel statistics on the 0-255 scale. Padding takes the mean colour, which a model sees as zero.
 MEAN = (123.675, 116.28, 103.53)
 STD = (58.395, 57.12, 57.375)
+GREY_MEAN, GREY_STD = 114.5, 57.63  # their averages, for bands that are not red, green and blue
 
 
 def _parse_size(value: Any) -> Any:
@@ -37,6 +49,14 @@ def _ascending(bounds: tuple[float, float]) -> tuple[float, float]:
 
 def _as_list(value: Any) -> Any:
     return [value] if isinstance(value, str | int) else value
+
+
+def _as_numbers(value: Any) -> Any:
+    return re.findall(r"[^\s,;]+", value) if isinstance(value, str) else _as_list(value)
+
+
+def _true_if_unset(value: Any) -> Any:
+    return True if value is None else value
 
 
 def _label_text(value: Any) -> Any:
@@ -64,6 +84,8 @@ Spellings = Annotated[tuple[Label, ...], BeforeValidator(_spellings)]
 Loss = Annotated[Literal["focal_dice", "cross_entropy"], BeforeValidator(_lower)]
 Flip = Annotated[Literal["none", "horizontal", "both"], BeforeValidator(_lower)]
 Name = Annotated[str, Field(pattern=r"^\w[\w.+-]*$", max_length=60)]
+BandNumber = Annotated[int, Field(ge=1, le=MAX_BANDS)]
+SplitName = Annotated[Literal["train", "val", "test"], BeforeValidator(_lower)]
 Colour = tuple[int, int, int]
 TaskName = Annotated[Literal["semantic"], BeforeValidator(_lower)]
 
@@ -91,17 +113,23 @@ class DataSpec(Frozen):
 
     path: str | None = None
     layout: str | None = None
+    manifest: str | None = None
     images: str | None = None
     masks: str | None = None
     mask_suffix: str | None = None
+    region: str | None = None
+    bands: Annotated[tuple[BandNumber, ...], BeforeValidator(_as_numbers)] = ()
     class_file: str | None = None
     classes: tuple[str, ...] | dict[str, Spellings] | None = None
     ignore: Labels = ()
     merge: dict[str, Labels] = {}
     void_255: bool | None = None
     lossy_masks: bool | None = None
+    object_ids: bool | None = None
     skip_bad_files: bool = False
-    group: str | None = None
+    splits: dict[str, SplitName] = {}
+    own_splits: bool = True
+    group: Annotated[StrictBool | str, BeforeValidator(_true_if_unset)] = True
     similarity: Annotated[float, Field(ge=0.5, le=1)] | None = None
     val_share: Share = 0.15
     test_share: Share = 0.15
@@ -266,6 +294,31 @@ class Encoding(Frozen):
         return [label.name for label in self.classes]
 
 
+class Bands(Frozen):
+    """How images that are not ordinary photos become a model's channels."""
+
+    counts: tuple[int, ...]  # the bands that an image may have: one number, or 1 and 3 where grey and RGB are mixed
+    used: tuple[BandNumber, ...]  # one for each channel
+    low: tuple[float, ...]  # for each channel, the value that becomes 0
+    high: tuple[float, ...]  # and the one that becomes 255
+    deep: bool = True  # those are for images of more than 8 bits
+    no_data: float | None = None
+    files: tuple[str, ...] = ()  # what marks each band's file, if images came as several
+
+
+def channels_of(bands: Bands | None) -> int:
+    return len(bands.used) if bands else 3
+
+
+def neutral(channels: int) -> tuple[float, ...]:
+    """The pixel that a model sees as zero."""
+    return MEAN if channels == 3 else (GREY_MEAN,) * channels
+
+
+def padding_for(bands: Bands | None) -> tuple[int, ...]:
+    return tuple(round(level) for level in neutral(channels_of(bands)))
+
+
 class ModelCard(Frozen):
     """What a checkpoint says of itself."""
 
@@ -275,8 +328,23 @@ class ModelCard(Frozen):
     size: tuple[int, int]
     crop: bool = False  # trained on crops at the images' own scale
     scale: float = 1.0  # by which a typical training image was resized
-    white: int | None = None  # the level that 16-bit images are scaled from
+    bands: Bands | None = None  # None for ordinary photos
+    region: str | None = None  # as the dataset called its masks of the pixels that count
     task: TaskName = "semantic"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_format_1_white(cls, values: Any) -> Any:
+        """It had one level that deep images were scaled from, beside 8-bit ones."""
+        if isinstance(values, dict) and "white" in values:
+            values = dict(values)
+            if white := values.pop("white"):
+                values["bands"] = Bands(counts=(1, 3), used=(1, 2, 3), low=(0,) * 3, high=(white,) * 3)
+        return values
+
+    @property
+    def channels(self) -> int:
+        return channels_of(self.bands)
 
 
 @dataclass(frozen=True)

@@ -12,19 +12,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bench.core.files import replacing, stamp, write_whole
+from bench.core.spec import Bands, channels_of
 from bench.core.threads import Advance, in_threads
 from bench.data.dataset import Dataset, Sample
-from bench.data.images import Shape, tile_starts
+from bench.data.images.geometry import Shape, crops
+from bench.data.images.pixels import pixel_type
 
 RECORD = "record.json"
 PARTS = ("images.bin", "labels.bin")
 FILES = (*PARTS, RECORD)
-BYTES_PER_PIXEL = 5
+LABEL_TYPE = np.int16
 
 
 class Decoded(NamedTuple):
-    images: NDArray  # [rows, height, width, 3] as uint8
-    labels: NDArray  # [rows, height, width] as int16
+    images: NDArray  # [rows, height, width, channels]
+    labels: NDArray  # [rows, height, width]
 
 
 class Extent(NamedTuple):
@@ -39,13 +41,14 @@ class Cache:
     folder: Path
     size: Shape
     rows: dict[int, range]  # sample → its rows: one, or one for each crop
+    bands: Bands | None
 
     @classmethod
     def of(cls, dataset: Dataset, home: Path) -> "Cache":
         used = sorted(dataset.indices("train") + dataset.indices("val"))
-        counts = [len(crops(dataset.samples[i].shape, dataset.size)) if dataset.spec.crop else 1 for i in used]
+        counts = [len(crops(dataset.seen(dataset.samples[i].shape), dataset.size)) for i in used]
         rows = {i: range(end - count, end) for i, count, end in zip(used, counts, accumulate(counts))}
-        return cls(home / dataset.fingerprint, dataset.size, rows)
+        return cls(home / dataset.fingerprint, dataset.size, rows, dataset.bands)
 
     @property
     def length(self) -> int:
@@ -53,7 +56,8 @@ class Cache:
 
     @property
     def bytes(self) -> int:
-        return self.length * self.size[0] * self.size[1] * BYTES_PER_PIXEL
+        per_pixel = channels_of(self.bands) * pixel_type(self.bands)().itemsize + LABEL_TYPE().itemsize
+        return self.length * self.size[0] * self.size[1] * per_pixel
 
     @property
     def was_built(self) -> bool:
@@ -65,8 +69,8 @@ class Cache:
     def open(self) -> Decoded:
         shape = (self.length, *self.size)
         return Decoded(
-            np.memmap(self.folder / PARTS[0], np.uint8, "r", shape=(*shape, 3)),
-            np.memmap(self.folder / PARTS[1], np.int16, "r", shape=shape),
+            np.memmap(self.folder / PARTS[0], pixel_type(self.bands), "r", shape=(*shape, channels_of(self.bands))),
+            np.memmap(self.folder / PARTS[1], LABEL_TYPE, "r", shape=shape),
         )
 
     def is_intact(self) -> bool:
@@ -116,9 +120,3 @@ def _checksum(file: Path) -> int:
         while block := stream.read(1 << 22):
             total = zlib.crc32(block, total)
     return total
-
-
-def crops(shape: Shape, size: Shape) -> list[tuple[slice, slice]]:
-    """The fixed grid that covers an image."""
-    tops, lefts = (tile_starts(length, tile, tile) for length, tile in zip(shape, size))
-    return [(slice(top, top + size[0]), slice(left, left + size[1])) for top in tops for left in lefts]

@@ -1,12 +1,12 @@
 """Class names, ids and colours, from the files that labelling tools write and people edit."""
 
-import csv
 import re
 from dataclasses import dataclass
 from pathlib import Path
 
 from bench.core.errors import InputError
 from bench.core.spec import Colour
+from bench.data.tables import DELIMITERS, cells, find_columns, read_text
 
 # In order of preference, for a dataset that has several.
 CLASS_FILE_NAMES = (
@@ -29,6 +29,8 @@ COLUMNS = {
     "b": ("b", "blue"),
     "colour": ("colour", "color", "rgb", "hex", "colorrgb", "colourrgb"),
 }
+TITLE = re.compile(r"\b(classes|categories|(class|label) (names|list))\b|:$", re.IGNORECASE)
+FOOTER = re.compile(r"total\b.*|\d+ (classes|labels)", re.IGNORECASE)
 NUMBER = r"\d+(?:[.,]0+)?"
 
 
@@ -49,13 +51,8 @@ class ClassTable:
         return cls(source, tuple(ClassEntry(name, value) for value, name in names.items()))
 
 
-def read_text(file: Path) -> str:
-    try:
-        return file.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise InputError(f"{file} is not UTF-8 text. Save it again as UTF-8.") from None
-    except OSError as error:
-        raise InputError(f"Cannot read {file}: {error.strerror}.") from None
+def is_background(name: str) -> bool:
+    return re.sub(r"[\W_]", "", name).casefold() in ("background", "bg")
 
 
 def parse_colour(text: str) -> Colour | None:
@@ -94,30 +91,20 @@ def read_class_file(file: Path) -> ClassTable:
     return _checked(file.name, entries)
 
 
-def _cells(line: str, delimiter: str) -> list[str]:
-    return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))]
-
-
-def _columns(header: list[str]) -> dict[str, int]:
-    words = [re.sub(r"[^a-z]", "", cell.lower()) for cell in header]
-    found = {role: next((words.index(n) for n in names if n in words), None) for role, names in COLUMNS.items()}
-    return {role: column for role, column in found.items() if column is not None}
-
-
 def _read_table(file: Path, lines: list[tuple[int, str]]) -> list[ClassEntry] | None:
     """Rows under a header that names the columns; None if there is no such header."""
     for position, (_, header) in enumerate(lines):
-        for delimiter in ",;\t| ":
-            columns = _columns(_cells(header, delimiter))
+        for delimiter in DELIMITERS + " ":
+            columns = find_columns(cells(header, delimiter), COLUMNS)
             if "name" in columns and ({"id", "colour"} & columns.keys() or {"r", "g", "b"} <= columns.keys()):
                 rows = [(number, line) for number, line in lines[position + 1 :] if line != header]
-                return [_row(file, number, _cells(line, delimiter), columns) for number, line in rows]
+                return [_row(file, number, cells(line, delimiter), columns) for number, line in rows]
     return None
 
 
-def _row(file: Path, number: int, cells: list[str], columns: dict[str, int]) -> ClassEntry:
+def _row(file: Path, number: int, row: list[str], columns: dict[str, int]) -> ClassEntry:
     def cell(role: str, pattern: str = ".+") -> str:
-        text = cells[columns[role]] if columns[role] < len(cells) else ""
+        text = row[columns[role]] if columns[role] < len(row) else ""
         if not re.fullmatch(pattern, text):
             raise InputError(
                 f"{file}, line {number}: '{text}' is no valid '{role}' of a class. Fix or remove the line."
@@ -157,13 +144,19 @@ def _read_lines(file: Path, lines: list[tuple[int, str]]) -> list[ClassEntry]:
     parsed = [(number, _line(line)) for number, line in lines]
     valued = [position for position, (_, entry) in enumerate(parsed) if entry.id is not None or entry.colour]
     if not valued:
-        # LabelMe's lists open with __ignore__, which has no id.
-        names = [entry for _, entry in parsed if entry.name != "__ignore__"]
-        return names[1:] if names and _columns([names[0].name]).keys() == {"name"} else names
+        return _plain_list([entry for _, entry in parsed])
     for number, entry in parsed[valued[0] :]:  # lines above the first class are a title
         if entry.id is None and entry.colour is None:
             raise InputError(f"{file}, line {number}: '{entry.name}' has no id or colour, unlike the other lines.")
     return [entry for _, entry in parsed[valued[0] :]]
+
+
+def _plain_list(entries: list[ClassEntry]) -> list[ClassEntry]:
+    """Position alone gives these their ids, so a line that is no class must go."""
+    entries = [entry for entry in entries if entry.name != "__ignore__"]  # LabelMe's, which has no id
+    while entries and (TITLE.search(entries[0].name) or "name" in find_columns([entries[0].name], COLUMNS)):
+        entries = entries[1:]
+    return entries[:-1] if entries and FOOTER.fullmatch(entries[-1].name) else entries
 
 
 def _checked(source: str, entries: list[ClassEntry]) -> ClassTable:

@@ -12,7 +12,8 @@ from bench.core.seals import may_replace, sealed
 from bench.core.spec import Encoding
 from bench.core.threads import in_threads
 from bench.data.dataset import Dataset, Sample
-from bench.data.images import fitted, read_fitted, resize_labels
+from bench.data.images.geometry import fitted, resize_labels
+from bench.data.images.pixels import read_picture
 from bench.data.summary import telling_samples
 
 CELL = (180, 240)
@@ -34,13 +35,12 @@ def write_contact_sheet(dataset: Dataset, overlay: Overlay, file: Path) -> Path:
     draw = ImageDraw.Draw(sheet)
 
     def picture(sample: Sample) -> NDArray:
-        pixels, shape = read_fitted(sample.pair.image, CELL, dataset.white)
-        labels = dataset.reader.read(sample.pair.label, shape)
-        return overlay(pixels, resize_labels(labels, fitted(shape, CELL)), encoding)
+        labels = resize_labels(dataset.reader.read(sample.pair, sample.shape), fitted(sample.shape, CELL))
+        return overlay(read_picture(sample.pair.image, CELL, dataset.bands), labels, encoding)
 
     for index, pixels in enumerate(in_threads(picture, samples)):
         left, top = 6 + index % COLUMNS * width, index // COLUMNS * height
-        draw.text((left, top + 6), f"{samples[index].split}: {samples[index].pair.name[-34:]}", "black")
+        draw.text((left, top + 6), f"{samples[index].split}: {samples[index].pair.title[-34:]}", "black")
         sheet.paste(Image.fromarray(pixels), (left, top + CAPTION + 3))
     for index, label in enumerate(encoding.classes):
         left, top = 6 + index % COLUMNS * width, legend_top + index // COLUMNS * CAPTION

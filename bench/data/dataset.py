@@ -12,19 +12,25 @@ from numpy.typing import NDArray
 from bench.core import revisions
 from bench.core.errors import InputError, counted, some
 from bench.core.identity import digest, if_revised
-from bench.core.spec import DataSpec
+from bench.core.spec import Bands, DataSpec
 from bench.core.threads import Advance
-from bench.data import duplicates, splits
+from bench.data.bad_files import BadFiles
 from bench.data.classfile import ClassTable, read_class_file, stated_classes
-from bench.data.images import Shape, white_level
+from bench.data.images import facts as image_facts
+from bench.data.images.geometry import Shape, as_seen, exceeds
 from bench.data.layouts import find_pairs
-from bench.data.layouts.base import Found, Pair
-from bench.data.masks import GREY_TO_COLOUR, pack
+from bench.data.layouts.found import Found
+from bench.data.masks.raw import GREY_TO_COLOUR, pack
+from bench.data.pairs import Pair
 from bench.data.reading import LabelReader, ReadLabels
-from bench.data.survey import Facts, survey
+from bench.data.splits import account
+from bench.data.splits.assignment import LEFT_OUT, SPLITS, split_up
+from bench.data.splits.dealing import deal
+from bench.data.splits.groups import equal_sets, find_groups
+from bench.data.splits.memory import Placed, SplitMemory
+from bench.data.survey import Survey, survey
 
 MAX_DEFAULT_SIDE = 512
-MOST_PROBLEMS_SHOWN = 40
 
 
 @dataclass(frozen=True)
@@ -50,7 +56,10 @@ class Dataset:
     samples: list[Sample]  # ordered by content, so that names and listing order change nothing
     reader: LabelReader
     pixels: NDArray  # [samples, classes + 1], with void last
-    white: int | None  # the level that 16-bit images are scaled from
+    objects: int | None  # how many, if the labels tell them apart
+    bands: Bands | None  # None for ordinary photos
+    band_count: int  # that are used
+    placed: list[Placed]  # for the project to remember
     duplicates: list[list[str]]
     near_duplicates: list[list[str]]
     notes: list[str]
@@ -63,7 +72,7 @@ class Dataset:
     @property
     def split_sizes(self) -> dict[str, int]:
         sizes = Counter(sample.split for sample in self.samples)
-        return {name: sizes[name] for name in (*splits.SPLITS, splits.LEFT_OUT) if sizes[name]}
+        return {name: sizes[name] for name in (*SPLITS, LEFT_OUT) if sizes[name]}
 
     @cached_property
     def size(self) -> Shape:
@@ -82,6 +91,15 @@ class Dataset:
         """The same samples and splits at another working size."""
         return self if size == self.size else replace(self, spec=self.spec.model_copy(update={"size": size}))
 
+    def seen(self, shape: Shape) -> Shape:
+        """The shape that an image is resized to for training. Crops and panoramas exceed the working size."""
+        return shape if self.spec.crop else as_seen(shape, self.size)
+
+    @cached_property
+    def panoramas(self) -> list[Sample]:
+        tiled = {shape for shape in {sample.shape for sample in self.samples} if exceeds(self.seen(shape), self.size)}
+        return [] if self.spec.crop else [sample for sample in self.samples if sample.shape in tiled]
+
     @cached_property
     def scale(self) -> float:
         """The factor by which a typical image is resized for training."""
@@ -91,7 +109,15 @@ class Dataset:
     @cached_property
     def fingerprint(self) -> str:
         content = [(sample.content, sample.split, sample.group) for sample in self.samples]
-        return digest(content, self.reader.identity, self.size, self.spec.crop, decoding=if_revised(revisions.DECODING))
+        return digest(
+            content,
+            self.reader.identity,
+            self.size,
+            self.spec.crop,
+            decoding=if_revised(revisions.DECODING),
+            bands=self.bands,
+            panoramas=len(self.panoramas) or None,
+        )
 
     def folds(self, count: int) -> list[Fold]:
         """The test split stays out of all of them."""
@@ -99,21 +125,13 @@ class Dataset:
             return [Fold(self.indices("train"), self.indices("val"))]
         pool = sorted(self.indices("train") + self.indices("val"))
         groups, keys = [s.group for s in self.samples], [s.content for s in self.samples]
-        part = splits.deal(pool, [1 / count] * count, groups, keys, self.pixels[:, :-1] > 0, self.spec.split_seed)
+        if len({groups[index] for index in pool}) < count:
+            raise InputError(
+                f"The training and validation images form too few independent groups for {count} folds. Use fewer "
+                "folds. Or group fewer images, with data.group = false or data.similarity = 1."
+            )
+        part = deal(pool, [1 / count] * count, groups, keys, self.pixels[:, :-1] > 0, self.spec.split_seed)
         return [Fold([i for i in pool if part[i] != k], [i for i in pool if part[i] == k]) for k in range(count)]
-
-
-class BadFiles(InputError):
-    def __init__(self, root: Path, problems: list[str]) -> None:
-        lines = problems[:MOST_PROBLEMS_SHOWN]
-        if len(problems) > len(lines):
-            lines.append(f"and {len(problems) - len(lines):,} more, which `check --json` lists")
-        super().__init__(
-            f"{counted(len(problems), 'problem')} in {root}:\n"
-            + "".join(f"  {line}\n" for line in lines)
-            + "Fix or remove these files, or go on without them with --set data.skip_bad_files=true."
-        )
-        self.problems = problems
 
 
 def class_table(root: Path, spec: DataSpec, found: Found) -> ClassTable | None:
@@ -131,87 +149,84 @@ def stated_colours(table: ClassTable | None) -> list[int]:
 
 
 def read_dataset(
-    root: Path, spec: DataSpec, read_labels: ReadLabels, advance: Advance | None = None, strict: bool = True
+    root: Path,
+    spec: DataSpec,
+    read_labels: ReadLabels,
+    advance: Advance | None = None,
+    strict: bool = True,
+    memory: SplitMemory | None = None,
 ) -> Dataset:
     """With `strict` off, bad files are listed in `problems` instead of raised."""
     root = root.expanduser().resolve()
     found = find_pairs(root, spec)
     table = class_table(root, spec, found)
-    all_facts, anchors = survey(root, found.pairs, spec.lossy_masks, stated_colours(table), advance)
-    problems = found.problems + [fact.problem for fact in all_facts if fact.problem]
-    usable = [(pair, fact) for pair, fact in zip(found.pairs, all_facts) if not fact.problem]
+    usable, problems = _usable(survey(root, found.pairs, spec.lossy_masks, stated_colours(table), advance), spec)
+    problems = found.problems + problems
     fatal = bool(problems) and not spec.skip_bad_files
-    if not usable or (fatal and strict):
+    if not usable.pairs or (fatal and strict):
         raise BadFiles(root, problems)
-    usable.sort(key=lambda item: (item[1].image_hash, item[1].label_hash, item[0].split or "", item[0].name))
-    pairs, facts = [pair for pair, _ in usable], [fact for _, fact in usable]
     try:
-        reader, label_notes = read_labels(facts, [pair.name for pair in pairs], spec, table, found.void, anchors)
-        notes = [f"Layout: {found.description}.", *found.notes, *label_notes]
-        return _assemble(root, spec, pairs, facts, reader, notes, problems)
+        reader, label_notes = read_labels(usable, spec, table, found.void)
+        dataset = _assemble(root, spec, usable, reader, found.band_files, memory)
     except InputError:
         if fatal:  # the bad files come first, and may well be the cause
             raise BadFiles(root, problems) from None
         raise
+    skipped = [f"Skipped {counted(len(problems), 'bad file')}: {some(problems, 3)}."] if problems and not fatal else []
+    notes = [f"Layout: {found.description}.", *found.notes, *label_notes, *dataset.notes]
+    if panoramas := [sample.pair.title for sample in dataset.panoramas]:
+        notes.append(f"Too elongated to be fitted whole, and so cut into tiles: {some(sorted(panoramas), 4)}.")
+    return replace(dataset, notes=notes, warnings=dataset.warnings + skipped, problems=problems if fatal else [])
+
+
+def _usable(surveyed: Survey, spec: DataSpec) -> tuple[Survey, list[str]]:
+    """The pairs without a problem, in order of content, and the others' problems."""
+    readable = surveyed.where(lambda fact: not fact.problem)
+    pairs, facts = readable.pairs, readable.facts
+    odd = image_facts.odd_band_counts([fact.image for fact in facts], spec.bands)
+    kept = [index for index in range(len(pairs)) if index not in odd]
+    kept.sort(key=lambda i: (facts[i].image.hash, facts[i].label_hash, pairs[i].split or "", pairs[i].name))
+    return readable.part(kept), surveyed.problems + [f"{pairs[i].title}: {reason}" for i, reason in odd.items()]
 
 
 def _assemble(
     root: Path,
     spec: DataSpec,
-    pairs: list[Pair],
-    facts: list[Facts],
+    usable: Survey,
     reader: LabelReader,
-    notes: list[str],
-    problems: list[str],
+    band_files: tuple[str, ...],
+    memory: SplitMemory | None,
 ) -> Dataset:
-    names, hashes = [pair.name for pair in pairs], [fact.image_hash for fact in facts]
+    pairs, facts, images = usable.pairs, usable.facts, [fact.image for fact in usable.facts]
+    titles, hashes = [pair.title for pair in pairs], [image.hash for image in images]
     pixels = reader.pixel_counts(facts)
-    copies = duplicates.equal_sets(hashes)
-    groups = duplicates.find_groups(pairs, facts, spec)
-    alike = duplicates.equal_sets(groups.alike)
-    assigned, made = splits.assign([pair.split for pair in pairs], groups, hashes, pixels[:, :-1] > 0, spec)
-    if made:
-        notes.append(f"Made a seeded {' and '.join(made)} split, keeping similar images together.")
-    warnings = _split_warnings(names, assigned, pixels, reader)
-    if groups.aligned:
-        warnings.append(
-            "Most images look alike, as from a fixed camera, so they were compared by how they differ from the "
-            "average. If several show the same object or moment, keep those together with data.group."
-        )
-    if relabelled := [names[same[0]] for same in copies if len({facts[i].label_hash for i in same}) > 1]:
+    groups = find_groups(usable, pixels[:, :-1] > 0, spec)
+    assignment = split_up(usable, groups, pixels[:, :-1] > 0, spec, memory)
+    warnings = account.warnings(titles, assignment, groups, pixels, reader.encoding.names)
+    copies, alike = equal_sets(hashes), equal_sets(groups.alike)
+    if relabelled := [titles[same[0]] for same in copies if len({facts[i].label_hash for i in same}) > 1]:
         warnings.append(f"Copies of one image have different masks: {some(relabelled, 4)}.")
-    if problems and spec.skip_bad_files:
-        warnings.append(f"Skipped {counted(len(problems), 'bad file')}: {some(problems, 3)}.")
-    peaks = [fact.peak for fact in facts if fact.peak is not None]
+    training = [index for index, split in enumerate(assignment.splits) if split == "train"]
+    bands = image_facts.choose_bands(images, training, spec.bands, band_files)
+    notes = [image_facts.describe(bands)] if bands else []
+    if stacks := {pair.name for pair in pairs if pair.image.page is not None}:
+        notes.append(f"Each page of the {counted(len(stacks), 'stack')} is a sample.")
     return Dataset(
         root=root,
         spec=spec,
         samples=[
-            Sample(pair, (fact.shape[0], fact.shape[1]), fact.image_hash + fact.label_hash, split, group)
-            for pair, fact, split, group in zip(pairs, facts, assigned, groups.scenes)
+            Sample(pair, (fact.shape[0], fact.shape[1]), fact.image.hash + fact.label_hash, split, group)
+            for pair, fact, split, group in zip(pairs, facts, assignment.splits, groups.scenes)
         ],
         reader=reader,
         pixels=pixels,
-        white=white_level(max(peaks)) if peaks else None,
-        duplicates=sorted(sorted(names[i] for i in same) for same in copies),
-        near_duplicates=sorted(sorted(names[i] for i in near) for near in alike if len({hashes[i] for i in near}) > 1),
-        notes=notes,
+        objects=reader.count_objects(facts),
+        bands=bands,
+        band_count=len(bands.used) if bands else max(image_facts.band_counts(images, ())),
+        placed=list(map(Placed, hashes, titles, assignment.homes)),
+        duplicates=sorted(sorted(titles[i] for i in same) for same in copies),
+        near_duplicates=sorted(sorted(titles[i] for i in near) for near in alike if len({hashes[i] for i in near}) > 1),
+        notes=notes + account.notes(titles, assignment, groups),
         warnings=warnings,
-        problems=[] if spec.skip_bad_files else problems,
+        problems=[],
     )
-
-
-def _split_warnings(names: list[str], assigned: list[str], pixels: NDArray, reader: LabelReader) -> list[str]:
-    warnings = []
-    if left_out := sorted(name for name, split in zip(names, assigned) if split == splits.LEFT_OUT):
-        warnings.append(
-            f"Left out of training and tuning: {counted(len(left_out), 'image')} with a copy, near-copy or group "
-            f"member in a held-out split ({some(left_out, 4)})."
-        )
-    for split in splits.SPLITS:
-        counts = pixels[np.array(assigned) == split, :-1].sum(0)
-        if not counts.any():
-            raise InputError(f"Every pixel of the {split} split is void, so it can neither teach nor score.")
-        if absent := [name for name, count in zip(reader.encoding.names, counts) if not count]:
-            warnings.append(f"Classes missing from the {split} split: {some(absent, 20)}.")
-    return warnings

@@ -1,9 +1,10 @@
 """The test split, with all that a worker needs to score it."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
+from bench.core.spec import Bands
 from bench.data.dataset import Dataset, Sample
+from bench.data.images.source import ImageSource
 from bench.data.reading import LabelReader
 from bench.data.summary import telling_samples
 
@@ -14,15 +15,15 @@ EXAMPLES = 4
 class HeldOut:
     samples: list[Sample]
     reader: LabelReader
-    white: int | None
+    bands: Bands | None
     examples: list[int]  # the images that every entry's prediction is shown for
 
     @classmethod
     def of(cls, dataset: Dataset) -> "HeldOut":
         indices = dataset.indices("test")
         examples = telling_samples(dataset.pixels[indices], EXAMPLES)
-        return cls([dataset.samples[i] for i in indices], dataset.reader, dataset.white, examples)
+        return cls([dataset.samples[i] for i in indices], dataset.reader, dataset.bands, examples)
 
     @property
-    def images(self) -> list[Path]:
+    def images(self) -> list[ImageSource]:
         return [sample.pair.image for sample in self.samples]

@@ -7,9 +7,10 @@ from numpy.typing import NDArray
 
 from bench.core.spec import DataSpec, Encoding
 from bench.data.classfile import ClassTable
-from bench.data.images import Shape
-from bench.data.masks import LabelSource
-from bench.data.survey import Facts
+from bench.data.facts import Facts
+from bench.data.images.geometry import Shape
+from bench.data.pairs import Pair
+from bench.data.survey import Survey
 
 
 class LabelReader(Protocol):
@@ -22,21 +23,17 @@ class LabelReader(Protocol):
     def identity(self) -> Any:
         """All that decides how it reads, for the dataset's fingerprint."""
 
-    def read(self, source: LabelSource, shape: Shape) -> NDArray: ...
+    def read(self, pair: Pair, shape: Shape) -> NDArray: ...
 
     def pixel_counts(self, facts: Sequence[Facts]) -> NDArray:
         """[pairs, classes + 1], with void last. Splits spread rare classes by these."""
 
+    def count_objects(self, facts: Sequence[Facts]) -> int | None:
+        """None if the labels do not tell objects apart."""
+
 
 class ReadLabels(Protocol):
     def __call__(
-        self,
-        facts: Sequence[Facts],
-        names: Sequence[str],
-        spec: DataSpec,
-        table: ClassTable | None,
-        layout_void: Sequence[int],
-        anchors: tuple[int, ...],
-        /,
+        self, survey: Survey, spec: DataSpec, table: ClassTable | None, layout_void: Sequence[int], /
     ) -> tuple[LabelReader, list[str]]:
         """Decide over a whole dataset how its labels read. Returns the reader, and sentences that say how."""

@@ -19,6 +19,8 @@ def summarise(dataset: Dataset) -> dict[str, Any]:
             for label, pixels, count in zip(dataset.reader.encoding.classes, totals, images)
         ],
         "ignored_pixels": totals[-1],
+        "objects": dataset.objects,
+        "bands": dataset.band_count,
         "working_size": list(dataset.size),
         "duplicates": dataset.duplicates,
         "near_duplicates": dataset.near_duplicates,
@@ -26,7 +28,18 @@ def summarise(dataset: Dataset) -> dict[str, Any]:
         "warnings": dataset.warnings,
         "notes": dataset.notes,
         "fingerprint": dataset.fingerprint,
+        "files": _files(dataset),
     }
+
+
+def _files(dataset: Dataset) -> list[dict[str, Any]]:
+    """In order of name, with groups numbered as they first occur."""
+    files, numbers = [], dict[int, int]()
+    for sample in sorted(dataset.samples, key=lambda sample: (sample.pair.name, sample.pair.image.page or 0)):
+        page, group = sample.pair.image.page, numbers.setdefault(sample.group, len(numbers))
+        file = {"image": sample.pair.name, "split": sample.split, "group": group}
+        files.append(file if page is None else file | {"page": page + 1})
+    return files
 
 
 def telling_samples(pixels: NDArray, count: int) -> list[int]:

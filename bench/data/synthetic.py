@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
 from bench.core.files import replacing
-from bench.data.images import resize_labels
+from bench.data.images.geometry import resize_labels
 
 NAME = "synthetic-football-1"  # change the number with the drawing, since the folder is reused
 CLASSES = ("pitch", "crowd", "advertising", "team A", "team B", "ball")

@@ -1,6 +1,7 @@
 """Build any model behind one interface: 0-255 images of any size in, scores of the same size out."""
 
 import importlib
+import inspect
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -14,8 +15,9 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
 
 from bench.core.errors import InputError, unknown
-from bench.core.spec import MEAN, STD, ModelSpec
+from bench.core.spec import GREY_MEAN, GREY_STD, MEAN, STD, ModelSpec
 from bench.models import vgg
+from bench.models.stem import widen_stem
 from bench.models.unet import UNet
 from bench.models.upsampling import EncoderDecoder
 from bench.models.weights import VGG16, weights_file
@@ -59,7 +61,7 @@ class Segmenter(nn.Module):
         return (side + self.multiple - 1) // self.multiple * self.multiple
 
     def forward(self, images: Tensor) -> Tensor:
-        """[batch, 3, height, width] from 0 to 255 → [batch, classes, height, width]."""
+        """[batch, channels, height, width] from 0 to 255 → [batch, classes, height, width]. One channel is grey."""
         height, width = images.shape[-2:]
         x = (images - self.mean) / self.std
         full = self.fixed or (self.padded_side(height), self.padded_side(width))
@@ -84,12 +86,29 @@ class Segmenter(nn.Module):
                 layer.register_forward_pre_hook(choose)
 
 
-def build(spec: ModelSpec, classes: int, size: tuple[int, int], sources: Sources, blank: bool = False) -> Segmenter:
+def build(
+    spec: ModelSpec, classes: int, size: tuple[int, int], sources: Sources, blank: bool = False, channels: int = 3
+) -> Segmenter:
     """`blank` skips pretrained weights, for a caller about to load its own."""
-    pretrained = spec.pretrained and not blank
+    inputs = 3 if channels == 1 else channels  # grey reaches every network as RGB
     if spec.is_users_code:
-        network = _user_function(spec.architecture, sources.code)(classes, **spec.options)
-    elif spec.architecture in ON_VGG:
+        function = _user_function(spec.architecture, sources.code)
+        asked = inspect.signature(function).parameters.get("bands")
+        takes_bands = asked is not None and (inputs != 3 or asked.default is asked.empty)
+        network = function(classes, **({"bands": inputs} if takes_bands else {}) | spec.options)
+        model = _wrapped(network, spec)
+    else:
+        takes_bands, model = False, _for_rgb(spec, classes, size, sources, blank)
+    if inputs != 3:
+        model.mean, model.std = torch.full((inputs, 1, 1), GREY_MEAN), torch.full((inputs, 1, 1), GREY_STD)
+        if not takes_bands:
+            widen_stem(model.network, inputs, keep_filters=spec.pretrained or spec.is_users_code)
+    return model
+
+
+def _for_rgb(spec: ModelSpec, classes: int, size: tuple[int, int], sources: Sources, blank: bool) -> Segmenter:
+    pretrained = spec.pretrained and not blank
+    if spec.architecture in ON_VGG:
         trunk = vgg.make_trunk(weights_file(VGG16, sources.weights) if pretrained else None, not blank)
         network = ON_VGG[spec.architecture](trunk, classes, **spec.options)
     elif spec.architecture in PLAIN:
@@ -98,6 +117,10 @@ def build(spec: ModelSpec, classes: int, size: tuple[int, int], sources: Sources
         network = PLAIN[spec.architecture](classes, **spec.options)
     else:
         return _from_smp(spec, classes, size, pretrained, sources)
+    return _wrapped(network, spec)
+
+
+def _wrapped(network: nn.Module, spec: ModelSpec) -> Segmenter:
     return Segmenter(network, spec.size_multiple or getattr(network, "size_multiple", DEFAULT_SIZE_MULTIPLE))
 
 

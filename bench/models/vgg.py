@@ -142,7 +142,8 @@ class WindowVgg(nn.Module):
         x = F.pad(x, (before, after, before, after))
         inside = torch.arange(window, device=x.device)
         ys, xs = (torch.arange(count, device=x.device)[:, None] * stride + inside for count in (rows, columns))
-        windows = x[:, :, ys][..., xs].permute(0, 2, 4, 3, 5, 1).reshape(-1, window, window, 3).permute(0, 3, 1, 2)
+        windows = x[:, :, ys][..., xs].permute(0, 2, 4, 3, 5, 1).reshape(-1, window, window, x.shape[1])
+        windows = windows.permute(0, 3, 1, 2)
         if torch.compiler.is_exporting() or len(windows) * window**2 <= PIXELS_PER_WINDOW_BATCH:
             pool5 = self._pool5(windows)
         else:  # recomputing in the backward pass keeps memory from growing with the windows' overlap

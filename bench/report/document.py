@@ -10,6 +10,7 @@ from typing import Any
 
 import jinja2
 import matplotlib
+import pandas as pd
 from markdown_it import MarkdownIt
 
 from bench.core.spec import Space
@@ -29,6 +30,8 @@ def render(results: Results, place: Place) -> None:
         "trials": results.trials,
         f"class_{results.task.by_class.key}": results.class_scores.reset_index(),
     }
+    if files := results.comparison.dataset.get("files"):  # which format 1 did not store
+        sheets["splits"] = pd.DataFrame(files).convert_dtypes()
     chart_files = {name: place(f"{name}.png", png) for name, png in drawn.items()}
     csv_files = [place(f"{name}.csv", text.csv(frame)) for name, frame in sheets.items()]
     templates = jinja2.Environment(

@@ -36,6 +36,10 @@ class Project:
         return self.studies / "cache"
 
     @property
+    def splits(self) -> Path:
+        return self.studies / "splits"
+
+    @property
     def artifacts(self) -> Path:
         return self.studies / "artifacts"
 

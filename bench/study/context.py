@@ -12,7 +12,7 @@ from bench.core.spec import EntrySpec, Recipe, RunSpec, Space, Study
 from bench.data.cache import Cache
 from bench.data.dataset import Dataset, Fold
 from bench.data.held_out import HeldOut
-from bench.data.images import Shape
+from bench.data.images.geometry import Shape
 from bench.store.history import Store
 from bench.store.project import Project
 from bench.store.records import Run

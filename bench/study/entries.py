@@ -39,7 +39,8 @@ class Entry:
             size=dataset.size,
             crop=dataset.spec.crop,
             scale=dataset.scale,
-            white=dataset.white,
+            bands=dataset.bands,
+            region=dataset.spec.region,
             task=task,
         )
 

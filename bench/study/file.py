@@ -11,7 +11,7 @@ from pydantic import BaseModel, ValidationError
 
 from bench.core.errors import InputError, unknown
 from bench.core.spec import EntrySpec, ModelSpec, Recipe, Study
-from bench.data.classfile import read_text
+from bench.data.tables import read_text
 from bench.models.catalogue import BUILT_IN
 from bench.store.project import Project
 

@@ -36,7 +36,7 @@ def open_study(options: Options, only_planning: bool = False) -> Iterator["Conte
     names = _chosen_names(options, study)
     if options.lr is not None and study.spec.search.trials:
         display.say("The search chooses the learning rate, so --lr has no effect. Add --trials 0 to use it.")
-    dataset = _read_dataset(options, study, project, display)
+    dataset = _read_dataset(options, study, project, display, remember=not only_planning)
     study = _with_batch_size_for(dataset, study, project)
 
     from bench.store.database import exists
@@ -82,7 +82,9 @@ def _chosen_names(options: Options, study: file.LoadedStudy) -> tuple[str, ...]:
     return tuple(dict.fromkeys(names)) or study.spec.models
 
 
-def _read_dataset(options: Options, study: file.LoadedStudy, project: Project, display: Display) -> "Dataset":
+def _read_dataset(
+    options: Options, study: file.LoadedStudy, project: Project, display: Display, remember: bool
+) -> "Dataset":
     spec = study.spec.data.ignoring(split_labels(options.ignore))
     root = study.path(spec.path) if spec.path else None
     if root and root.is_dir() and project.root.is_relative_to(root):
@@ -90,18 +92,34 @@ def _read_dataset(options: Options, study: file.LoadedStudy, project: Project, d
 
     from bench.data.dataset import read_dataset
     from bench.data.synthetic import ensure_sample
+    from bench.study.split_memory import open_split_memory
     from bench.tasks import TASKS
 
     if not root:
         display.say(DEMO_NOTICE)
+    memory = open_split_memory(project, root.resolve(), spec) if root and root.is_dir() else None
     with display.bar("Checking", "pairs") as advance:
-        dataset = read_dataset(root or ensure_sample(project.cache), spec, TASKS[study.spec.task].read_labels, advance)
+        read_labels = TASKS[study.spec.task].read_labels
+        dataset = read_dataset(root or ensure_sample(project.cache), spec, read_labels, advance, memory=memory)
+    _refuse_a_single_class(dataset)
+    if memory and remember:
+        memory.remember(dataset.placed, trained=True)
     sizes = ", ".join(f"{count} {split}" for split, count in dataset.split_sizes.items())
     classes = counted(len(dataset.reader.encoding.classes), "class", "classes")
     display.say(f"{dataset.root.name}: {sizes}; {classes}; working size {dataset.size[0]}×{dataset.size[1]}.")
     for line in [*(dataset.notes if root else ()), *(f"Warning: {warning}" for warning in dataset.warnings)]:
         display.say(f"  {line}")
     return dataset
+
+
+def _refuse_a_single_class(dataset: "Dataset") -> None:
+    """Datasets for anomaly detection keep every defect for testing."""
+    taught = dataset.pixels[dataset.indices("train"), :-1].any(0)
+    if taught.sum() == 1:
+        raise InputError(
+            f"The training images show only '{dataset.reader.encoding.names[taught.argmax()]}', so there is nothing to "
+            "learn. If the dataset's own splits cause that, --set data.own_splits=false splits all images anew."
+        )
 
 
 def _with_batch_size_for(dataset: "Dataset", study: file.LoadedStudy, project: Project) -> file.LoadedStudy:

@@ -23,7 +23,7 @@ def register(context: Context, shared_search: str | None) -> None:
         )
     facts = summarise(dataset) | {
         "encoding": dataset.reader.encoding.model_dump(mode="json"),
-        "test_names": [sample.pair.name for sample in test],
+        "test_names": [sample.pair.title for sample in test],
         "test_groups": [sample.group for sample in test],
         "caches": [data.dataset.fingerprint for data in context.data_by_size.values()],
         "validation_size": context.validation_size or dataset.size,

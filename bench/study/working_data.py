@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+from bench.core.errors import InputError
 from bench.core.progress import Display
 from bench.data.cache import Cache, Extent
 from bench.data.dataset import Dataset, Fold
-from bench.data.images import fitted
+from bench.data.images.geometry import fitted
 from bench.store.history import Store
 from bench.tasks.base import Task
 from bench.workers.jobs import Rows
@@ -44,6 +45,11 @@ class WorkingData:
     def validation_rows(self, fold: Fold, labelled_by: "WorkingData") -> Rows:
         extents = []
         if labelled_by is not self:
+            if panoramas := self.dataset.panoramas + labelled_by.dataset.panoramas:
+                raise InputError(
+                    f"{panoramas[0].pair.title} is cut into tiles, which differ between working sizes. Give all "
+                    "entries one size, or set data.crop = true."
+                )
             shapes = [self.dataset.samples[index].shape for index in fold.val]
             extents = [
                 Extent(fitted(shape, self.cache.size), fitted(shape, labelled_by.cache.size)) for shape in shapes

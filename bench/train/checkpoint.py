@@ -80,7 +80,8 @@ def load_model(file: Path, trust_code: bool = False, code: Path | None = None) -
             f"{file} needs the code {card.model.architecture}, which segbench does not import unasked. If you trust "
             "it, pass --trust-code and run from the folder that holds it."
         )
-    model = build(card.model, len(card.encoding.classes), card.size, Sources(code=code or Path.cwd()), blank=True)
+    sources = Sources(code=code or Path.cwd())
+    model = build(card.model, len(card.encoding.classes), card.size, sources, blank=True, channels=card.channels)
     try:
         model.load_state_dict(stored.tensors)
     except RuntimeError as error:

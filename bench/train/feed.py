@@ -17,7 +17,7 @@ UPLOAD_ROWS = 64
 
 
 class Batch(NamedTuple):
-    images: Tensor  # float [batch, 3, height, width], in channels-last order
+    images: Tensor  # float [batch, channels, height, width], in channels-last order
     labels: Tensor
     extents: Sequence[Extent] = ()  # one for each image, if the labels were decoded at another size
 

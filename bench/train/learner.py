@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from bench.data.images.source import ImageSource
 from bench.train.feed import Batch
 from bench.train.optimizer import ParameterGroup
 
@@ -36,7 +36,7 @@ class Learner(Protocol):
 
     def validate(self, model: nn.Module, batches: Iterable[Batch]) -> Validation: ...
 
-    def predict(self, model: nn.Module, images: Sequence[Path]) -> Iterator[NDArray]:
+    def predict(self, model: nn.Module, images: Sequence[ImageSource]) -> Iterator[NDArray]:
         """What `Task.evidence` takes, for each file in turn."""
 
     def picture(self, model: nn.Module, batch: Batch) -> dict[str, NDArray]:

@@ -12,7 +12,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
-from support import labels_of, palette_image, photo, read, save, stripes, write_pairs
+from support import labels_of, palette_image, photo, read, save, save_tiff, stripes, write_pairs, write_text
 
 from bench.core.errors import InputError
 from bench.core.spec import VOID
@@ -53,6 +53,12 @@ FILE_LAYOUTS = {
     "voc aug": ("JPEGImages/{n}.jpg", "SegmentationClassAug/{n}.png", True),
     "cvat": ("JPEGImages/{n}.png", "SegmentationClass/{n}.png", False),
     "lists": ("a/x{n}.jpg", "b/y{n}.png", True),
+    "sensor suffixes": ("S2Hand/Town_{n}_S2Hand.tif", "LabelHand/Town_{n}_LabelHand.tif", False),
+    "numbered unlike": ("images/scan{n}.avif", "1st_manual/{n:03}_manual1.png", False),
+    "folder for each pair": ("s{n}/image.png", "s{n}/mask.png", False),
+    "ending beside a JPEG": ("all/I_{n}L.jpg", "all/I_{n}L_1stHO.png", False),
+    "nnunet": ("imagesTr/case_{n}_0000.png", "labelsTr/case_{n}.png", False),
+    "manifest": ("a/x{n}.jpg", "b/{split}.{n}.png", True),
     "ultralytics": ("images/{split}/{n}.jpg", "pixels/{split}/{n}.png", True),
 }
 
@@ -78,11 +84,15 @@ def write_files(root, layout, encoding, labelling):
         elif layout == "cvat":
             append(root / "ImageSets/Segmentation/default.txt", str(n))
             save(root / f"SegmentationObject/{n}.png", photo(n))
+        elif layout == "manifest":
+            append(root / "pairs.csv", "split,mask,image\n" * (n == 0) + f"{split},{mask},{image}")
         elif layout == "lists":
             append(root / f"{split}.txt", f"/home/someone/data/{image}\t/home/someone/data/{mask}")
         yield image
+    names = dict(zip({"sparse": (7, 37, 67), "16-bit": (0, 1000, 2000)}.get(encoding, (0, 1, 2)), NAMES))
+    if layout == "nnunet":
+        write_text(root / "dataset.json", {"labels": {name: value for value, name in names.items()}})
     if layout == "ultralytics":
-        names = dict(zip({"sparse": (7, 37, 67), "16-bit": (0, 1000, 2000)}.get(encoding, (0, 1, 2)), NAMES))
         splits = "train: images/train\nval: images/val\ntest: images/test"
         (root / "data.yaml").write_text(f"path: ../elsewhere\n{splits}\nmasks_dir: pixels\nnames: {names}")
 
@@ -155,6 +165,96 @@ def yolo_polygons(root, labelling):
     return [f"{split}/images/{n}.jpg" for n, split in enumerate(SPLITS)]
 
 
+def yolo_with(settings, label="{split}/labels/{n}.txt", image="{split}/images/{n}.jpg", file="data.yaml"):
+    def write(root, labelling):
+        yolo_polygons(root, labelling)
+        (root / "data.yaml").unlink()
+        for n, split in enumerate(SPLITS):
+            write_text(root / label.format(n=n, split=split), (root / f"{split}/labels/{n}.txt").read_text())
+            append(root / f"x/{split}.txt", "./" + image.format(n=n, split=split).removeprefix("x/"))
+        write_text(root / file, settings)
+        return [image.format(n=n, split=split) for n, split in enumerate(SPLITS)]
+
+    return write
+
+
+def yolo_yaml(source, more=""):
+    return "".join(f"{s}: {source.format(s)}\n" for s in ("train", "val", "test")) + "names: [cat, dog]\n" + more
+
+
+def coco_panoptic(root, labelling):
+    images = write_coco(root, labelling, lambda labels: [])
+    for split in dict.fromkeys(SPLITS):
+        document = json.loads((file := root / f"annotations/instances_{split}2017.json").read_text())
+        document["categories"].append({"id": 1, "name": "background", "isthing": 0})
+        for entry in document["images"]:
+            n, ids = entry["id"], np.array([70000, 300, 9]) + entry["id"]
+            segments = [{"id": int(ids[label]), "category_id": 1 + 4 * label} for label in range(3)]
+            document["annotations"].append({"image_id": n, "file_name": f"{n}.png", "segments_info": segments})
+            colours = np.uint8(ids[labelling[n]][..., None] >> np.array([0, 8, 16]) & 255)
+            save(root / f"annotations/panoptic_{split}2017/{n}.png", colours)
+        write_text(file.with_name(f"panoptic_{split}2017.json"), document)
+    return images
+
+
+def kaggle_runs(root, labelling):
+    for n, split in enumerate(SPLITS):
+        for label in (1, 2):
+            edges = np.flatnonzero(np.diff([0, *(labelling[n] == label).T.flat, 0])) + 1
+            runs = " ".join(f"{start} {end - start}" for start, end in edges.reshape(-1, 2))
+            header = "" if (root / f"{split}.csv").exists() else "Image_Label,EncodedPixels\n"
+            append(root / f"{split}.csv", f"{header}{n}.jpg_{NAMES[label]},{runs}")
+    return [f"{split}_images/{n}.jpg" for n, split in enumerate(SPLITS)]
+
+
+def file_for_each_class(mask):
+    def write(root, labelling):
+        for n, split in enumerate(SPLITS):
+            for label in (1, 2):
+                save(root / split / mask.format(n=n, name=NAMES[label]), np.uint8(255 * (labelling[n] == label)))
+        return [f"{split}/images/{n}.jpg" for n, split in enumerate(SPLITS)]
+
+    return write
+
+
+def arrays(encode, suffix=".npy", **options):
+    def write(root, labelling):
+        write_text(root / "classes.txt", "\n".join(NAMES))
+        for n, split in enumerate(SPLITS):
+            (file := root / f"{split}/masks/{n}{suffix}").parent.mkdir(parents=True, exist_ok=True)
+            (np.save if suffix == ".npy" else save_tiff)(file, encode(labelling[n]), **options)
+        return [f"{split}/images/{n}.jpg" for n, split in enumerate(SPLITS)]
+
+    return write
+
+
+def one_hot(labels):
+    return np.stack([labels == label for label in range(3)])
+
+
+NAMED_LAYOUTS = {
+    "COCO polygons": coco_polygons,
+    "COCO run lengths": coco_rle,
+    "COCO panoptic": coco_panoptic,
+    "LabelMe": labelme,
+    "Kaggle": kaggle_runs,
+    "YOLO": yolo_polygons,
+    "YOLO, labels beside images": yolo_with(yolo_yaml("{}/x"), "{split}/x/{n}.txt", "{split}/x/{n}.jpg"),
+    "YOLO, path and lists": yolo_with(yolo_yaml("{}.txt", "path: x"), "x/labels/{n}.txt", "x/images/{n}.jpg"),
+    "YOLO, no YAML": yolo_with("cat\ndog", file="classes.txt"),
+    "a folder for each class": file_for_each_class("masks/{name}/{n}.png"),
+    "an ending for each class": file_for_each_class("masks/{n}_{name}.png"),
+    "classes in a folder for each image": file_for_each_class("masks/{n}/{name}.png"),
+    "an array of ids": arrays(lambda labels: labels),
+    "float ids": arrays(np.float32, ".tif"),
+    "one-hot, bands first": arrays(one_hot),
+    "one-hot, bands last": arrays(lambda labels: np.uint8(one_hot(labels).transpose(1, 2, 0))),
+    "one-hot TIFF": arrays(
+        lambda labels: np.uint8(255 * one_hot(labels)), ".tif", photometric="minisblack", planarconfig="separate"
+    ),
+}
+
+
 def labellings(seed):
     cells = np.random.default_rng(seed).integers(3, size=(len(SPLITS), 3, 4))
     cells[:, 0, :3] = [1, 0, 2]
@@ -167,8 +267,8 @@ def assert_reads_back(root, images, labelling, has_splits, order=None):
     assert sorted(samples) == sorted(images)
     rename = np.array([NAMES.index(name) for name in dataset.reader.encoding.names] if order else range(3))
     for image, labels, split in zip(images, labelling, SPLITS):
-        np.testing.assert_array_equal(rename[dataset.reader.read(samples[image].pair.label, SHAPE)], labels)
-        assert samples[image].pair.split == (split if has_splits else None)
+        np.testing.assert_array_equal(rename[dataset.reader.read(samples[image].pair, SHAPE)], labels)
+        assert samples[image].pair.split == (split if has_splits else "train" if "Tr/" in image else None)
 
 
 @pytest.mark.parametrize("layout", FILE_LAYOUTS)
@@ -176,22 +276,35 @@ def assert_reads_back(root, images, labelling, has_splits, order=None):
 @given(st.integers(0, 10**6))
 def test_mask_files(layout, seed):
     for encoding in ENCODINGS:
-        if layout == "ultralytics" and encoding in ("RGB", "RGBA", "shuffled palettes"):
+        if layout in ("ultralytics", "nnunet") and encoding in ("RGB", "RGBA", "shuffled palettes"):
             continue  # its masks hold ids
         with tempfile.TemporaryDirectory() as folder:
             images = list(write_files(Path(folder), layout, encoding, labellings(seed)))
             assert_reads_back(Path(folder), images, labellings(seed), FILE_LAYOUTS[layout][2])
 
 
-@pytest.mark.parametrize("write", [coco_polygons, coco_rle, labelme, yolo_polygons])
+@pytest.mark.parametrize("layout", NAMED_LAYOUTS)
 @settings(max_examples=5)
 @given(st.integers(0, 10**6))
-def test_shapes(write, seed):
+def test_layouts_that_name_their_classes(layout, seed):
     with tempfile.TemporaryDirectory() as folder:
-        images = write(Path(folder), labellings(seed))
+        images = NAMED_LAYOUTS[layout](Path(folder), labellings(seed))
         for n, image in enumerate(images):
             save(Path(folder) / image, photo(n))
         assert_reads_back(Path(folder), images, labellings(seed), True, order="by name")
+
+
+@pytest.mark.parametrize(
+    ("settings", "inside"),
+    [("train: images/train\nnc: 3", ""), ("train: {images: ../images/train, masks: masks/train}\nnc: 3", "task")],
+)
+def test_ultralytics_masks_need_neither_masks_dir_nor_names(tmp_path, settings, inside):
+    write_text(tmp_path / inside / "data.yaml", settings)
+    for n in range(3):
+        save(tmp_path / f"images/train/{n}.jpg", photo(n))
+        save(tmp_path / inside / f"masks/train/{n}.png", stripes([0, 2, 255, 255]))
+    dataset = read(tmp_path / inside)
+    assert len(dataset.reader.encoding.names) == 3 and labels_of(dataset)[0, ::8].tolist() == [0, 2, VOID, VOID]
 
 
 def test_cityscapes_keeps_its_19_classes_and_skips_the_unlabelled_test_split(tmp_path):
@@ -226,7 +339,7 @@ def test_two_mask_folders_are_ambiguous_until_one_is_named(tmp_path):
     write_pairs(tmp_path, [stripes([0, 1])] * 3)
     for n in range(3):
         save(tmp_path / f"labels/{n}.png", stripes([4, 5]))
-    with pytest.raises(InputError, match=r"data\.masks=FOLDER"):
+    with pytest.raises(InputError, match="Several folders could hold the labels: labels, masks"):
         read(tmp_path)
     assert read(tmp_path, masks="labels").reader.encoding.names == ["4", "5"]
 
@@ -237,4 +350,5 @@ def test_folders_of_any_name_can_be_stated(tmp_path):
         save(tmp_path / f"soll/{n}-x.png", stripes([0, 1]))
     with pytest.raises(InputError, match="no labels that pair"):
         read(tmp_path)
-    assert len(read(tmp_path, images="bilder", masks="soll", mask_suffix="-x").samples) == 3
+    for more in ({}, {"mask_suffix": "-x"}):
+        assert len(read(tmp_path, images="bilder", masks="soll", **more).samples) == 3

@@ -53,6 +53,25 @@ def test_contract(name, tmp_path):
     torch.testing.assert_close(chosen.place(loaded)(images), model.eval()(images))
 
 
+@pytest.mark.parametrize(
+    "name", ["window_vgg", "unet_small", "resnet34_unet_pretrained", "up_nails", "fpn", "segformer"]
+)
+@pytest.mark.parametrize("bands", [2, 13])
+def test_every_band_reaches_the_scores(name, bands):
+    images = (255 * torch.rand(1, bands, 32, 32)).requires_grad_()
+    build(MODELS[name], 3, (32, 32), Sources(), channels=bands).eval()(images).square().sum().backward()
+    assert images.grad.abs().sum((0, 2, 3)).all()
+
+
+@pytest.mark.parametrize("bands", [2, 4, 13])
+def test_a_pretrained_encoder_sees_equal_bands_as_it_saw_grey(bands):
+    spec, grey = MODELS["resnet34_unet_pretrained"], torch.randn(1, 1, 32, 32)
+    rgb, wide = (build(spec, 3, (32, 32), Sources(), channels=n).eval().network.encoder for n in (3, bands))
+    torch.testing.assert_close(
+        wide(grey.repeat(1, bands, 1, 1))[-1], rgb(grey.repeat(1, 3, 1, 1))[-1], atol=1e-3, rtol=1e-3
+    )
+
+
 @pytest.mark.parametrize("name", [*MAIN, "up_unpool", "up_nails", "no_downsampling"])
 def test_it_overfits_one_batch(name):
     chosen, on_vgg = device.select(), "vgg" in name or "fcn" in name

@@ -1,111 +1,96 @@
 """Mask files that mirror the image files: in folders of their own, or beside the images with a suffix."""
 
-from collections import defaultdict
-from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
-from itertools import product
+from collections import Counter
 
-from bench.core.errors import InputError, counted, some
+from bench.core.errors import counted
 from bench.core.spec import DataSpec
-from bench.data.layouts.base import Found, Listing, Pair, split_name
-from bench.data.layouts.lists import apply_split_lists
-from bench.data.layouts.roles import NAME_MARK, Place, bare_stem, read_folder, sort_files
-from bench.data.masks import MaskFile
+from bench.data.images.source import ARRAY_SUFFIX, ImageSource
+from bench.data.layouts import band_files, several_masks
+from bench.data.layouts.found import Found
+from bench.data.layouts.listing import Listing
+from bench.data.layouts.matching import match
+from bench.data.layouts.names import folder_of, split_in, split_name, words
+from bench.data.layouts.roles import Place, sort_files
+from bench.data.masks.files import MaskParts
+from bench.data.pairs import Pair
 
-Key = Callable[[Place, str], Hashable]  # of a place and its stem
-# From the strictest to the loosest.
-STRICT_KEYS: tuple[Key, ...] = (
-    lambda place, stem: (place.split, place.folders, stem),
-    lambda place, stem: (place.split, place.folders, NAME_MARK.sub("", stem)),
-)
-LOOSE_KEYS: tuple[Key, ...] = (
-    lambda place, stem: (place.folders, stem),
-    lambda place, stem: (place.split, stem),
-)
-
-
-@dataclass
-class _Alike:
-    """The files that share a key."""
-
-    images: list[Place] = field(default_factory=list)
-    masks: list[Place] = field(default_factory=list)
-
-
-def _pair_up(images: list[Place], masks: list[Place]) -> dict[Place, Place]:
-    """Match by the strictest key first, and loosen it only for the files left over."""
-    paired: dict[Place, Place] = {}
-    for key, strip_marks in product(STRICT_KEYS + LOOSE_KEYS, (False, True)):
-        taken = set(paired.values())
-        by_key: dict[Hashable, _Alike] = defaultdict(_Alike)
-        for image in images:
-            if image not in paired:
-                by_key[key(image, image.stem)].images.append(image)
-        for mask in masks:
-            if mask not in taken:
-                by_key[key(mask, bare_stem(mask.stem) if strip_marks else mask.stem)].masks.append(mask)
-        for alike in by_key.values():
-            if len(alike.images) == len(alike.masks) == 1:
-                if key in STRICT_KEYS or _compatible(alike.images[0], alike.masks[0]):
-                    paired[alike.images[0]] = alike.masks[0]
-            elif alike.images and alike.masks and key is STRICT_KEYS[0]:
-                raise _ambiguous(alike)
-    return paired
-
-
-def _compatible(image: Place, mask: Place) -> bool:
-    """A loose key may fill in what one side does not say, never overrule what both say."""
-    splits_agree = image.split == mask.split or None in (image.split, mask.split)
-    return splits_agree and (image.folders == mask.folders or not image.folders or not mask.folders)
-
-
-def _ambiguous(alike: _Alike) -> InputError:
-    return InputError(
-        f"Cannot tell which of these belong together: {some([image.path for image in alike.images])} and "
-        f"{some([mask.path for mask in alike.masks])}. Say which to use with --set data.images=FOLDER, "
-        "--set data.masks=FOLDER or --set data.mask_suffix=TEXT."
-    )
+# Datasets of defects and diseases give the images that show none a folder, and no masks.
+NOTHING_TO_FIND = {"good", "normal", "ok", "negative", "negatives", "healthy", "defect free", "no defect"}
+MOST_FIGURES = 2
 
 
 def find(listing: Listing, spec: DataSpec) -> Found | None:
+    root, found = listing.root, Found("")
     images, masks = sort_files(listing, spec)
-    paired = _pair_up(images, masks)
-    if not paired:
+    found.band_files, files_of = band_files.join(images, masks)
+    joined = {path for files in files_of.values() for path in files.values()}
+    images = [*files_of, *(image for image in images if image.path not in joined)]
+    all_matched = match(images, masks)
+    matched, other_kinds = several_masks.one_kind(_without_figures(all_matched), root, found)
+    if not matched:
         return None
-    beside = all(split_name(image.path)[0] == split_name(mask.path)[0] for image, mask in paired.items())
-    first_image, first_mask = min((image.path, mask.path) for image, mask in paired.items())
-    kind = "masks beside their images" if beside else "image and mask folders"
-    found = Found(f"{kind}, such as {first_image} with {first_mask}")
-    for image, mask in paired.items():
-        pair = Pair(
-            image.path, listing.root / image.path, MaskFile(listing.root / mask.path), image.split or mask.split
-        )
-        found.pairs.append(pair)
-    _report_unpaired(found, images, masks, paired)
-    taken = set(paired.values())
-    for mask in masks:
-        if mask not in taken:
-            found.add_lone_mask(listing.root, mask.path)
-    apply_split_lists(found, listing, [file for file in listing.with_suffix(".txt") if file.count("/") < 3])
+    labels = several_masks.label_sources(matched, root, found, are_stated=bool(spec.masks))
+    if empty := _known_to_be_empty(images, matched):
+        labels |= dict.fromkeys(empty, MaskParts((), ()))
+        found.notes.append(f"{counted(len(empty), 'image')}, as in {folder_of(empty[0].path)}, show background alone.")
+    for image, label in labels.items():
+        files = files_of.get(image, {})
+        if tuple(files) != found.band_files:
+            found.problems.append(f"{image.path}: its band files are not {', '.join(found.band_files)}")
+            continue
+        source = ImageSource(root / image.path, more_bands=tuple(root / path for path in files.values())[1:])
+        split = image.folder.split or next((mask.folder.split for mask in matched.get(image, ())), None)
+        found.pairs.append(Pair(image.path, source, label, split))
+    found.description = _describe(matched)
+    taken = {mask for own in all_matched.values() for mask in own}
+    lone_masks = [mask for mask in masks if mask not in taken and mask.folder.kind not in other_kinds]
+    _report_unpaired(found, listing, [image for image in images if image not in labels], lone_masks, matched)
     return found
 
 
-def _report_unpaired(found: Found, images: list[Place], masks: list[Place], paired: dict[Place, Place]) -> None:
-    labelled_splits = {mask.split for mask in masks} | {image.split for image in paired}
-    labelled_folders = {split_name(image.path)[0] for image in paired}
-    unlabelled = []
+def _without_figures(matched: several_masks.Masks) -> several_masks.Masks:
+    """A README's figure that was saved in two formats looks like a pair, but lies apart from the real ones."""
+    apart = [image for image, masks in matched.items() if "/" not in image.path and "/" not in masks[0].path]
+    if len(apart) > MOST_FIGURES or len(matched) <= 3 * len(apart):
+        return matched
+    return {image: masks for image, masks in matched.items() if image not in apart}
+
+
+def _known_to_be_empty(images: list[Place], matched: several_masks.Masks) -> list[Place]:
+    labelled = {folder_of(image.path) for image in matched}
+    unlabelled = [image for image in images if image not in matched and folder_of(image.path) not in labelled]
+    return [
+        image for image in unlabelled if any(" ".join(words(part)) in NOTHING_TO_FIND for part in image.folder.rest)
+    ]
+
+
+def _describe(matched: several_masks.Masks) -> str:
+    beside = all(folder_of(image.path) == folder_of(masks[0].path) for image, masks in matched.items())
+    image, mask = min((image.path, masks[0].path) for image, masks in matched.items())
+    return f"{'masks beside their images' if beside else 'image and mask folders'}, such as {image} with {mask}"
+
+
+def _report_unpaired(
+    found: Found, listing: Listing, images: list[Place], masks: list[Place], matched: several_masks.Masks
+) -> None:
+    if not images and not masks:
+        return
+    used = [*matched, *(mask for own in matched.values() for mask in own)]
+    suffixes = Counter(split_name(place.path)[2] for place in used)
+    labelled_splits = {place.folder.split for place in (*used, *masks)}
+    labelled_folders = {folder_of(place.path) for place in used}
+
+    def is_a_stray_array(place: Place) -> bool:
+        return split_name(place.path)[2] == ARRAY_SUFFIX and not suffixes[ARRAY_SUFFIX]
+
     for image in images:
-        if image not in paired:
-            folder = split_name(image.path)[0]
-            # Challenges ship test images without masks, and datasets ship previews outside their image folders.
-            withheld = image.split == "test" and "test" not in labelled_splits
-            named = read_folder(folder)
-            aside = folder not in labelled_folders and not named.role and not named.split
-            if withheld or aside:
-                unlabelled.append(image.path)
-            else:
-                found.problems.append(f"{image.path}: no mask")
-    if unlabelled:
-        found.notes.append(
-            f"Not used: {counted(len(unlabelled), 'image')} in unlabelled folders ({some(unlabelled, 2)})."
-        )
+        folder, split = folder_of(image.path), image.folder.split
+        # Challenges ship test images without masks, and datasets ship previews outside their image folders.
+        withheld = split not in ("train", "val", None) and split not in labelled_splits
+        is_named = image.folder.role or split_in(folder.rpartition("/")[2])
+        if not withheld and (is_named or folder in labelled_folders) and not is_a_stray_array(image):
+            found.add_lone_image(image.path)
+    for mask in masks:
+        is_aside = mask.folder.role != "mask" and folder_of(mask.path) not in labelled_folders
+        if not is_a_stray_array(mask) and not (is_aside and "/" not in mask.path):
+            found.add_lone_mask(listing.root, mask.path)

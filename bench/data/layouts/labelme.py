@@ -12,13 +12,18 @@ from PIL import Image, ImageDraw
 
 from bench.core.errors import InputError
 from bench.core.spec import DataSpec
-from bench.data.classfile import ClassTable
-from bench.data.images import Shape, open_image
-from bench.data.layouts.base import Found, Listing, Pair, split_in, split_name, without_suffix
-from bench.data.layouts.coco import read_json
-from bench.data.masks import RawMask
+from bench.data.classfile import ClassTable, is_background
+from bench.data.images.geometry import Shape
+from bench.data.images.photos import open_image
+from bench.data.images.source import ImageSource
+from bench.data.layouts.found import NO_IMAGE, Found
+from bench.data.layouts.listing import Listing
+from bench.data.layouts.names import folder_of, split_in, without_suffix
+from bench.data.masks.raw import RawMask
+from bench.data.masks.shapes import check_stated_shape, checked_points
+from bench.data.pairs import Pair
+from bench.data.tables import read_json
 
-BACKGROUND = "_background_"
 # The sizes at which LabelMe's own converter draws shapes that have no area.
 LINE_WIDTH = 10
 POINT_RADIUS = 5
@@ -26,24 +31,33 @@ POINT_RADIUS = 5
 
 @dataclass(frozen=True)
 class LabelMeShapes:
-    file: Path
-    variant: str
+    files: tuple[Path, ...]
     names: tuple[str, ...]
 
-    def read(self, shape: Shape) -> RawMask:
-        document = read_json(self.file)
-        size = (document.get("imageWidth") or shape[1], document.get("imageHeight") or shape[0])
-        canvas = Image.new("I", size)
-        for drawn in document["shapes"]:
+    @property
+    def variant(self) -> str:
+        return str(self.names)
+
+    def read(self, shape: Shape, page: int | None = None) -> RawMask:
+        document = read_json(self.files[0])
+        check_stated_shape(document.get("imageHeight"), document.get("imageWidth"), shape)
+        canvas, objects = Image.new("I", shape[::-1]), set()
+        for number, drawn in enumerate(document["shapes"], 1):
+            name = str(drawn.get("label"))
             try:
-                _draw(canvas, drawn, self.names.index(drawn["label"]))
+                _draw(canvas, drawn, 0 if is_background(name) else self.names.index(name))
             except (KeyError, TypeError, IndexError):
-                raise ValueError(f"the shape '{drawn['label']}' is incomplete") from None
-        return RawMask("grey", np.asarray(canvas).astype(np.uint16))
+                raise ValueError(f"shape {number}, '{name}', is incomplete") from None
+            except ValueError as error:
+                raise ValueError(f"shape {number}, '{name}': {error}") from None
+            if not is_background(name) and name != "__ignore__":  # shapes of one group are parts of one object
+                objects.add(number if drawn.get("group_id") is None else (name, str(drawn["group_id"])))
+        return RawMask("grey", np.asarray(canvas).astype(np.uint16), objects=len(objects))
 
 
 def _draw(canvas: Image.Image, shape: dict[str, Any], label: int) -> None:
-    draw, points = ImageDraw.Draw(canvas), [tuple(point) for point in shape["points"]]
+    draw = ImageDraw.Draw(canvas)
+    points = [(x, y) for x, y in checked_points(shape["points"], canvas.size).tolist()]
     match shape.get("shape_type") or "polygon":
         case "polygon" | "oriented_rectangle":
             draw.polygon(points, label, label)
@@ -66,31 +80,37 @@ def _draw(canvas: Image.Image, shape: dict[str, Any], label: int) -> None:
 def find(listing: Listing, spec: DataSpec) -> Found | None:
     found = Found("LabelMe JSON; pixels outside every shape are background")
     by_stem = {without_suffix(path): path for path in listing.images}
-    labelled, labels, seen = {}, set(), False
+    labelled, labels, kinds, seen = {}, set(), set(), False
     for file in listing.with_suffix(".json"):
         try:
             document = read_json(listing.root / file)
         except InputError as error:
             found.problems.append(str(error))
             continue
-        if isinstance(document, dict) and "shapes" in document:
-            seen = True
-            beside = by_stem.get(without_suffix(file[: -len(".json")]))
-            image = beside or listing.locate(document.get("imagePath") or "", split_name(file)[0])
-            labels |= {str(shape.get("label")) for shape in document["shapes"]}
-            if image:
-                labelled[image] = file
-            else:
-                found.problems.append(f"{file}: no image")
+        if not isinstance(document, dict) or "shapes" not in document:
+            continue
+        seen, shapes = True, document["shapes"]
+        if not isinstance(shapes, list) or not all(isinstance(shape, dict) for shape in shapes):
+            found.problems.append(f"{file}: its shapes are not a list of objects")
+            continue
+        labels |= {str(shape.get("label")) for shape in shapes}
+        kinds |= {str(shape.get("shape_type")) for shape in shapes}
+        beside = by_stem.get(without_suffix(file[: -len(".json")]))
+        if image := beside or listing.locate(str(document.get("imagePath") or ""), folder_of(file)):
+            labelled[image] = file
+        else:
+            found.problems.append(file + NO_IMAGE)
     if not seen:
         return None
-    names = (BACKGROUND, *sorted(labels - {BACKGROUND}))
+    if kinds == {"rectangle"}:
+        raise InputError(f"The LabelMe files in {listing.root} hold boxes only. Segmentation needs polygons or masks.")
+    names = ("background", *sorted(label for label in labels if not is_background(label)))
     for image, file in labelled.items():
-        shapes = LabelMeShapes(listing.root / file, str(names), names)
-        found.pairs.append(Pair(image, listing.root / image, shapes, split_in(split_name(image)[0])))
-    folders = {split_name(image)[0] for image in labelled}
-    found.problems += [
-        f"{p}: no JSON file" for p in listing.images if p not in labelled and split_name(p)[0] in folders
-    ]
-    found.table = ClassTable.of("the LabelMe labels", dict(enumerate(("background", *names[1:]))))
+        drawn = LabelMeShapes((listing.root / file,), names)
+        found.pairs.append(Pair(image, ImageSource(listing.root / image), drawn, split_in(folder_of(image))))
+    folders = {folder_of(image) for image in labelled}
+    for image in listing.images:
+        if image not in labelled and folder_of(image) in folders:
+            found.add_lone_image(image)
+    found.table = ClassTable.of("the LabelMe labels", dict(enumerate(names)))
     return found

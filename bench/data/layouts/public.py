@@ -1,17 +1,24 @@
 """The layouts of well-known datasets, with the label conventions that their makers define."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bench.core.errors import InputError, counted
 from bench.core.spec import DataSpec
 from bench.data.classfile import ClassTable
-from bench.data.images import Shape, open_image
-from bench.data.layouts import folders, lists
-from bench.data.layouts.base import Found, Listing, Pair, fold, split_in, stem_of, without_suffix
-from bench.data.masks import MaskFile, RawMask
+from bench.data.images.geometry import Shape
+from bench.data.images.photos import open_image
+from bench.data.images.source import ARRAY_SUFFIX
+from bench.data.layouts import folders
+from bench.data.layouts.found import Found
+from bench.data.layouts.given_splits import named_lists
+from bench.data.layouts.listing import Listing
+from bench.data.layouts.names import fold, folder_of, split_in, stem_of, without_suffix
+from bench.data.layouts.unread import NothingPairs
+from bench.data.masks.files import MaskFile
+from bench.data.masks.raw import RawMask
+from bench.data.pairs import Pair
 
 VOC_CLASSES = (
     "background,aeroplane,bicycle,bird,boat,bottle,bus,car,cat,chair,cow,diningtable,dog,horse,motorbike,person,"
@@ -35,32 +42,40 @@ def _join(listing: Listing, description: str, images: dict[str, str], masks: dic
     found = Found(description)
     for key, path in images.items():
         if key in masks:
-            found.pairs.append(Pair(path, listing.root / path, MaskFile(listing.root / masks[key])))
+            found.pairs.append(Pair.of_files(listing.root, path, masks[key]))
     for key, path in masks.items():
         if key not in images:
             found.add_lone_mask(listing.root, path)
     return found
 
 
+def _report_unmasked(found: Found, images: dict[str, str], masks: dict[str, str]) -> None:
+    for key, path in images.items():
+        if key not in masks and "train_extra" not in path:  # Cityscapes labels those only coarsely
+            found.add_lone_image(path)
+
+
 def voc(listing: Listing, spec: DataSpec) -> Found | None:
     """Pascal VOC, and CVAT's export of the same shape. Most of VOC's images are for detection and have no mask."""
     images = _under(listing, "jpegimages")
     masks = _under(listing, "segmentationclassaug") | _under(listing, "segmentationclass")
+    if all(path.endswith(ARRAY_SUFFIX) for path in masks.values()):  # as earlier versions of LabelMe export it
+        masks = _under(listing, "segmentationclasspng") or masks
     if not masks:
         return None
     if not images:
-        raise InputError(f"{listing.root} has masks in the VOC layout, but no JPEGImages. In CVAT, tick 'Save images'.")
+        raise NothingPairs(
+            f"{listing.root} has masks in the VOC layout, but no JPEGImages. In CVAT, tick 'Save images'."
+        )
     found = _join(listing, "Pascal VOC", images, masks)
     texts = listing.with_suffix(".txt")
     own = [file for file in texts if "imagesets/segmentation" in fold(file)]
     split_lists = own or [file for file in texts if "imagesets/" not in fold(file)]
     if not _under(listing, "segmentationclassaug"):
         split_lists = [file for file in split_lists if "aug" not in fold(file)]
-    unmasked = [path for key, path in images.items() if key not in masks]
-    if not lists.apply_split_lists(found, listing, split_lists):
-        found.problems += [f"{path}: no mask" for path in unmasked]
-    elif unmasked:
-        found.notes.append(f"Not used: {counted(len(unmasked), 'image')} without a mask.")
+    found.split_lists = split_lists
+    if not named_lists(split_lists, spec):
+        _report_unmasked(found, images, masks)
     if not listing.class_files() and all(re.fullmatch(r"20\d\d_\d{6}", stem_of(pair.name)) for pair in found.pairs):
         found.table = ClassTable.of("Pascal VOC's class list", dict(enumerate(VOC_CLASSES.split(","))))
     return found
@@ -77,9 +92,9 @@ def cityscapes(listing: Listing, spec: DataSpec) -> Found | None:
     if not images or not masks:
         return None
     found = _join(listing, "Cityscapes, scored on its 19 evaluation classes", images, masks)
-    found.pairs = [Pair(p.name, p.image, p.label, split_in(p.name.rpartition("/")[0])) for p in found.pairs]
+    found.pairs = [replace(pair, split=split_in(folder_of(pair.name))) for pair in found.pairs]
     found.lone_masks = {}  # their names are not those of predictions, so they can only be named
-    found.problems += [f"{p}: no mask" for key, p in images.items() if key not in masks and "train_extra" not in p]
+    _report_unmasked(found, images, masks)
     ids = CITYSCAPES_IDS if full else range(len(CITYSCAPES_IDS))
     found.table = ClassTable.of("Cityscapes' class list", dict(zip(ids, CITYSCAPES_CLASSES.split(","))))
     found.void = (*(value for value in range(34) if full and value not in ids), 255)
@@ -92,7 +107,7 @@ class AdeObjectMask(MaskFile):
 
     variant: str = "ade20k"
 
-    def read(self, shape: Shape = (0, 0)) -> RawMask:
+    def read(self, shape: Shape = (0, 0), page: int | None = None) -> RawMask:
         with open_image(self.file) as image:
             rgb = np.asarray(image.convert("RGB")).astype(np.uint16)
         return RawMask("grey", rgb[..., 0] // 10 * 256 + rgb[..., 1])
@@ -104,9 +119,9 @@ def ade20k(listing: Listing, spec: DataSpec) -> Found | None:
     if full:
         images = {key: path for key, path in named.items() if path.lower().endswith(".jpg")}
         found = _join(listing, "", images, full)
-        found.problems += [f"{path}: no mask" for key, path in images.items() if key not in full]
+        _report_unmasked(found, images, full)
         found.lone_masks = {}  # as plain mask files they would be misread, so they can only be named
-        found.pairs = [Pair(p.name, p.image, AdeObjectMask(p.label.file), split_in(p.name)) for p in found.pairs]
+        found.pairs = [replace(p, label=AdeObjectMask(p.label.files[0]), split=split_in(p.name)) for p in found.pairs]
     elif named or listing.with_suffix("objectinfo150.txt"):
         found = folders.find(listing, DataSpec(images="images", masks="annotations")) or Found("")
     else:

@@ -5,7 +5,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from bench.core.spec import MEAN, VOID, Recipe
+from bench.core.spec import VOID, Recipe, neutral
 
 
 def draw_transforms(count: int, recipe: Recipe, rng: np.random.Generator) -> NDArray:
@@ -18,8 +18,8 @@ def draw_transforms(count: int, recipe: Recipe, rng: np.random.Generator) -> NDA
 
 
 class Augment:
-    def __init__(self, where: torch.device) -> None:
-        self.padding = torch.tensor(MEAN, device=where).view(3, 1, 1)
+    def __init__(self, where: torch.device, channels: int = 3) -> None:
+        self.padding = torch.tensor(neutral(channels), device=where).view(-1, 1, 1)
 
     def __call__(self, images: Tensor, labels: Tensor, transforms: Tensor) -> tuple[Tensor, Tensor]:
         """Images are sampled bilinearly and labels by the nearest pixel; what lies outside becomes void."""

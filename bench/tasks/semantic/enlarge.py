@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor
 
-from bench.data.images import Shape
+from bench.data.images.geometry import Shape
 
 SCORES_PER_PART = 1 << 22
 CONTESTED = -1

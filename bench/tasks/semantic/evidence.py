@@ -10,7 +10,8 @@ from bench.core.spec import Encoding
 from bench.core.threads import in_threads
 from bench.data.dataset import Sample
 from bench.data.held_out import HeldOut
-from bench.data.images import fitted, read_fitted, resize_labels
+from bench.data.images.geometry import fitted, resize_labels
+from bench.data.images.pixels import read_picture
 from bench.tasks.base import Arrays, Evidence
 from bench.tasks.pictures import PICTURE_SIZE, Picture, Pictures
 from bench.tasks.semantic import metrics
@@ -30,7 +31,7 @@ def gather(held_out: HeldOut, predictions: Iterable[NDArray]) -> Evidence:
 
     def count(item: tuple[Sample, NDArray]) -> _Counted:
         sample, predicted = item
-        truth = held_out.reader.read(sample.pair.label, sample.shape)
+        truth = held_out.reader.read(sample.pair, sample.shape)
         return _Counted(
             metrics.confusion(truth, predicted, classes),
             metrics.boundary_overlap(truth, predicted, classes),
@@ -49,7 +50,7 @@ def gather(held_out: HeldOut, predictions: Iterable[NDArray]) -> Evidence:
         shown[image] = counted.small_labels
         shown = {kept: labels for kept, labels in shown.items() if kept in worst or kept in held_out.examples}
     by_image = {
-        image: Picture(read_fitted(held_out.images[image], PICTURE_SIZE, held_out.white)[0], *labels)
+        image: Picture(read_picture(held_out.images[image], PICTURE_SIZE, held_out.bands), *labels)
         for image, labels in shown.items()
     }
     pictures = Pictures(by_image, held_out.examples, worst)

@@ -14,7 +14,8 @@ from torch import Tensor, nn
 from bench.core.errors import InputError, RunError
 from bench.core.files import replacing
 from bench.core.seals import may_replace, sealed
-from bench.core.spec import ModelCard
+from bench.core.spec import Bands, ModelCard
+from bench.data.images.scaling import to_model_scale
 from bench.models.build import Segmenter
 
 TOLERANCE = 1e-3  # of the largest score
@@ -28,6 +29,24 @@ class _FromPixels(nn.Module):
 
     def forward(self, image: Tensor) -> Tensor:
         return self.model(image.permute(0, 3, 1, 2).float())
+
+
+class _FromBands(nn.Module):
+    """Takes all of an image's bands as they are stored, and picks and scales them as training did."""
+
+    used: Tensor
+    low: Tensor
+    high: Tensor
+
+    def __init__(self, model: Segmenter, bands: Bands) -> None:
+        super().__init__()
+        self.model, self.no_data = _FromPixels(model), bands.no_data
+        self.register_buffer("used", torch.tensor(bands.used) - 1)
+        self.register_buffer("low", torch.tensor(bands.low, dtype=torch.float32))
+        self.register_buffer("high", torch.tensor(bands.high, dtype=torch.float32))
+
+    def forward(self, image: Tensor) -> Tensor:
+        return self.model(to_model_scale(image.index_select(3, self.used), self.low, self.high, self.no_data, torch))
 
 
 @dataclass(frozen=True)
@@ -52,11 +71,11 @@ def export_onnx(model: Segmenter, card: ModelCard, file: Path) -> Exported:
 
 
 def _export(model: Segmenter, card: ModelCard, file: Path, any_size: bool) -> float:
-    wrapped = _FromPixels(model).eval()
+    wrapped = (_FromBands(model, card.bands) if card.bands else _FromPixels(model)).eval()
     height, width = card.size
     axes = {0: "batch", 1: "height", 2: "width"} if any_size else {0: "batch"}
     # The example is larger than any stride, since the tracer fixes a size that it sees as 1.
-    example = _pixels(2, max(height, 128) + 3, max(width, 128) + 37) if any_size else _pixels(2, height, width)
+    example = _pixels((2, max(height, 128) + 3, max(width, 128) + 37) if any_size else (2, height, width), card.bands)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -77,20 +96,27 @@ def _export(model: Segmenter, card: ModelCard, file: Path, any_size: bool) -> fl
     with replacing(file) as scratch:
         program.save(scratch, external_data=False)
         scratch.write_bytes(sealed(scratch.read_bytes(), file))
-        return max(_compare(wrapped, scratch, checks))
+        return max(_compare(wrapped, scratch, checks, card.bands))
 
 
-def _pixels(batch: int, height: int, width: int) -> Tensor:
-    return torch.from_numpy(np.random.default_rng(0).integers(256, size=(batch, height, width, 3), dtype=np.uint8))
+def _pixels(shape: tuple[int, int, int], bands: Bands | None) -> Tensor:
+    random = np.random.default_rng(0)
+    if not bands:
+        return torch.from_numpy(random.integers(256, size=(*shape, 3), dtype=np.uint8))
+    values = np.zeros((*shape, bands.counts[-1]), np.float32)
+    shares = random.uniform(-0.2, 1.2, (*shape, len(bands.used)))
+    values[..., np.subtract(bands.used, 1)] = bands.low + shares * np.subtract(bands.high, bands.low)
+    values[:, 0, :2] = [[np.nan], [np.inf if bands.no_data is None else bands.no_data]]
+    return torch.from_numpy(values)
 
 
-def _compare(model: nn.Module, file: Path, shapes: list[tuple[int, int, int]]) -> list[float]:
+def _compare(model: nn.Module, file: Path, shapes: list[tuple[int, int, int]], bands: Bands | None) -> list[float]:
     import onnxruntime
 
     onnxruntime.set_default_logger_severity(4)
     differences = []
     for number, shape in enumerate(shapes):
-        pixels = _pixels(*shape)
+        pixels = _pixels(shape, bands)
         with torch.no_grad():
             expected = model(pixels).numpy()
         try:

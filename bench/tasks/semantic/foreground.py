@@ -1,9 +1,9 @@
 """Scores without the background, which is easy and so flatters any mean that includes it."""
 
-import re
 from dataclasses import replace
 
 from bench.core.spec import Encoding
+from bench.data.classfile import is_background
 from bench.tasks.base import Shown
 from bench.tasks.semantic import metrics
 
@@ -11,7 +11,7 @@ from bench.tasks.semantic import metrics
 def background_of(encoding: Encoding) -> int | None:
     """The class of that name, or else the first of two."""
     for index, name in enumerate(encoding.names):
-        if re.sub(r"[\W_]", "", name).casefold() in ("background", "bg"):
+        if is_background(name):
             return index
     return 0 if len(encoding.classes) == 2 else None
 

@@ -9,14 +9,20 @@ import numpy as np
 from bench.core.errors import InputError, counted, some
 from bench.core.spec import MAX_CLASSES, Colour, DataSpec, Encoding, LabelClass
 from bench.data.classfile import ClassEntry, ClassTable, parse_colour
-from bench.data.masks import TRANSPARENT, pack, unpack
-from bench.data.survey import Facts
+from bench.data.facts import Facts
+from bench.data.masks.raw import TRANSPARENT, pack, unpack
+from bench.data.survey import Survey
+from bench.tasks.semantic import blends, objects
 from bench.tasks.semantic.class_reader import ClassReader
 from bench.tasks.semantic.naming import match_classes
-from bench.tasks.semantic.tally import Tally, codes_of, count_values, evenly_spaced, is_binary, stray_values
+from bench.tasks.semantic.tally import Tally, are_levels, codes_of, count_values, is_binary, stray_values
 
 VOID_NAMES = ("void", "ignore", "__ignore__")
 VOC_VOID_COLOUR = 0xE0E0C0
+OBJECTS_NOTE = (
+    "The masks' values number the objects of each image, so all are one class. If they are classes, set "
+    "data.object_ids = false."
+)
 
 
 @dataclass
@@ -37,42 +43,75 @@ class _Meanings:
 
 
 def interpret(
-    facts: Sequence[Facts],
-    names: Sequence[str],
+    survey: Survey,
     spec: DataSpec,
     table: ClassTable | None = None,
     layout_void: Sequence[int] = (),
-    anchors: tuple[int, ...] = (),
     fewest_classes: int = 2,
 ) -> tuple[ClassReader, list[str]]:
     """The reader, and sentences that say how it reads."""
-    tally = count_values(facts, names)
-    clear_is_black = _count_clear_as_black(tally)
+    facts, tally = survey.facts, count_values(survey)
+    if not tally.pixels:
+        raise InputError("Every pixel of the masks is void.")
+    if TRANSPARENT in tally.pixels and 0 not in tally.pixels:
+        tally.fold({TRANSPARENT: 0})  # a see-through background is the usual black one, unless black is also painted
     ignored_by_value = {code for label in spec.ignore for code in _by_value(label, tally)}
+    snapped = (
+        {} if spec.lossy_masks is False or spec.object_ids else blends.nearest_labels(survey, tally, _named(table))
+    )
+    tally.fold(snapped)
+    object_ids = _object_ids(survey, tally, spec, table, {*layout_void, *ignored_by_value})
+    if object_ids:
+        table = _fold_objects(tally, object_ids, table)
     meanings = _first_meanings(tally, len(facts), spec, table, set(layout_void), ignored_by_value)
     _merge_and_ignore(meanings, spec)
     void_255_is_a_guess = 255 in meanings.void - ignored_by_value and spec.void_255 is None and not layout_void
-    if meanings.present == [0, 1, 255] and void_255_is_a_guess:
+    if meanings.present == [0, 1, 255] and void_255_is_a_guess and not object_ids:
         _refuse_two_binary_spellings(tally, facts)
     classes = _classes(meanings)
-    _check_count([label.name for label in classes], fewest_classes)
+    _check_count(classes, tally, fewest_classes)
     position = {label.name: index for index, label in enumerate(classes)}
     index_of = {code: position[title] for code, title in meanings.titles.items() if code not in meanings.void}
-    if clear_is_black and 0 in index_of:
-        index_of[TRANSPARENT] = index_of[0]
+    index_of |= {code: index_of[target] for code, target in tally.folded.items() if target in index_of}
     encoding = Encoding(kind=tally.kind, classes=classes)
-    reader = ClassReader(encoding, index_of, anchors, spec.lossy_masks, frozenset(meanings.void))
-    return reader, _describe(meanings, blurred=bool(anchors))
+    reader = ClassReader(encoding, index_of, survey.anchors, spec.lossy_masks, frozenset(meanings.void), object_ids)
+    if object_ids:
+        return reader, [OBJECTS_NOTE, *_describe_ignored(meanings)]
+    return reader, _describe(meanings, blurred=bool(survey.anchors or snapped)) + _describe_ignored(meanings)
 
 
-def _count_clear_as_black(tally: Tally) -> bool:
-    """A see-through background is the usual black one, unless black is also painted. Returns whether it was."""
-    if TRANSPARENT not in tally.pixels or 0 in tally.pixels:
-        return False
-    tally.pixels[0] = tally.pixels.pop(TRANSPARENT)
-    tally.example[0] = tally.example[TRANSPARENT]
-    tally.solid.add(0)
-    return True
+def _named(table: ClassTable | None) -> set[int]:
+    """The ids and colours that it states."""
+    entries = table.entries if table else ()
+    colours = {int(pack(np.array(entry.colour))) for entry in entries if entry.colour}
+    return colours | {entry.id for entry in entries if entry.id is not None}
+
+
+def _object_ids(
+    survey: Survey, tally: Tally, spec: DataSpec, table: ClassTable | None, void: set[int]
+) -> frozenset[int]:
+    """The codes that each stand for an object, if that is how the masks are numbered."""
+    if tally.kind != "colour" and spec.void_255 is not False:  # void, unless the numbering has simply got that far
+        void = void | {code for code in (255, 65535) if code - 1 not in tally.pixels and len(tally.pixels) > 2}
+    ids = frozenset(tally.pixels.keys() - void - {objects.background_code(tally), VOC_VOID_COLOUR})
+    if spec.object_ids is not None:
+        return ids if spec.object_ids else frozenset()
+    may_be_classes = spec.merge or (table and len(table.entries) > 2)
+    seem_to = not may_be_classes and objects.seems_to_number_objects(survey, tally, ids)
+    return ids if seem_to or objects.is_known_to_number_objects(survey) else frozenset()
+
+
+def _fold_objects(tally: Tally, ids: frozenset[int], table: ClassTable | None) -> ClassTable:
+    """Make them one class, and return the names of that and the background."""
+    stated = [entry.name for entry in table.entries] if table else []
+    if len(stated) > 2:
+        raise InputError(f"The masks number objects of one class, but {table and table.source} lists {some(stated)}.")
+    names = [*("background", "foreground")[: 2 - len(stated)], *stated]
+    codes = objects.background_code(tally), min(ids) if tally.kind == "colour" else 1
+    tally.fold(dict.fromkeys(ids, codes[1]))
+    if tally.kind == "colour":
+        return ClassTable("objects", tuple(ClassEntry(name, None, unpack(code)) for name, code in zip(names, codes)))
+    return ClassTable.of("objects", dict(zip(codes, names)))
 
 
 def _first_meanings(
@@ -93,6 +132,8 @@ def _first_meanings(
     meanings = _Meanings(tally, table, present, stray, void, listed, titles)
     if not table and meanings.is_binary:
         titles.update(zip(present, ("background", "foreground")))
+    elif not table and tally.planes and 0 in titles:
+        titles[0] = "background"
     return meanings
 
 
@@ -104,11 +145,11 @@ def _conventional_void(tally: Tally, present: list[int], spec: DataSpec, table: 
         return {255} if spec.void_255 else set()
     if max(present) > 255:
         return {65535} if len(present) > 2 else set()
-    # Levels spread evenly up to 255, as 0/255 or 0/128/255 are, were chosen to be seen: white is a class.
-    spread = evenly_spaced(present) and (present[0], present[-1]) == (0, 255)
-    if spread and table and len(table.entries) > len(present) and 255 not in [entry.id for entry in table.entries]:
-        return {255}
-    return set() if spread else {255}
+    if table and 255 not in _named(table):
+        lists_the_others = len(present) > 2 and _named(table) >= set(present) - {255}
+        if lists_the_others or len(table.entries) > len(present):
+            return {255}
+    return set() if are_levels(present) else {255}
 
 
 def _merge_and_ignore(meanings: _Meanings, spec: DataSpec) -> None:
@@ -167,9 +208,12 @@ def _classes(meanings: _Meanings) -> tuple[LabelClass, ...]:
     )
 
 
-def _check_count(names: list[str], fewest: int) -> None:
+def _check_count(classes: tuple[LabelClass, ...], tally: Tally, fewest: int) -> None:
+    names, if_objects = [label.name for label in classes], "If their values number objects, set data.object_ids = true."
     if len(names) > MAX_CLASSES:
-        raise InputError(f"The masks hold {len(names):,} classes, over the limit of {MAX_CLASSES:,}.")
+        raise InputError(f"The masks hold {len(names):,} classes, over the limit of {MAX_CLASSES:,}. {if_objects}")
+    if tally.kind != "colour" and any(label.code > 65535 for label in classes):
+        raise InputError(f"The masks hold ids over 65,535, which is the limit for a class. {if_objects}")
     if len(names) < fewest:
         raise InputError(f"The masks hold {counted(len(names), 'class', 'classes')} {names}; at least two are needed.")
 
@@ -190,13 +234,20 @@ def _display_colour(code: int, index: int, meanings: _Meanings) -> Colour:
 def _describe(meanings: _Meanings, blurred: bool) -> list[str]:
     tally, table = meanings.tally, meanings.table
     kind = {"grey": "grey ids", "palette": "palette indices", "colour": "colours"}[tally.kind]
+    if tally.planes:
+        kind = "a band for each class, numbered from 1"
     notes = [f"Masks are read as {kind}" + (f", named by {table.source}." if table else ".")]
     if blurred:
-        notes.append("Masks are lossy, so each pixel takes the nearest label.")
+        notes.append("Masks have blurred edges, so each pixel takes the nearest label.")
     if meanings.is_binary:
         notes.append(f"They hold only 0 and {meanings.present[1]}: two classes, with nothing ignored.")
     elif 255 in meanings.present and 255 not in meanings.void and tally.kind != "colour":
         notes.append("255 is a class here; pass --ignore 255 if it marks void.")
+    return notes
+
+
+def _describe_ignored(meanings: _Meanings) -> list[str]:
+    tally, notes = meanings.tally, []
     if ignored := [tally.spell(code) for code in sorted(meanings.void) if code in tally.pixels]:
         notes.append(f"Ignored as void: {some(ignored, 16)}.")
     if meanings.stray:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -12,7 +11,9 @@ from torch import Tensor, nn
 
 from bench.core.errors import InputError
 from bench.core.spec import VOID, ModelCard, Recipe
-from bench.data.images import Shape, fitted, resize_labels
+from bench.data.images.geometry import Shape, fitted, resize_labels
+from bench.data.images.pixels import as_picture
+from bench.data.images.source import ImageSource
 from bench.tasks.base import Arrays
 from bench.tasks.pictures import PICTURE_SIZE, Picture, Pictures
 from bench.tasks.semantic import metrics, rates
@@ -29,7 +30,7 @@ from bench.train.optimizer import ParameterGroup
 class SemanticLearner:
     def __init__(self, card: ModelCard, recipe: Recipe, device: Device) -> None:
         self.card, self.recipe, self.device = card, recipe, device
-        self.transform = Augment(device.where)
+        self.transform = Augment(device.where, card.channels)
 
     def parameter_groups(self, model: nn.Module) -> list[ParameterGroup]:
         return rates.parameter_groups(model, self.card, self.recipe)
@@ -61,7 +62,7 @@ class SemanticLearner:
         kept = {key: score for key, score in found.items() if key in keys and not math.isnan(score)}
         return Validation(found[metrics.SELECTS.key], kept, float(sum(losses)) / len(losses))
 
-    def predict(self, model: nn.Module, images: Sequence[Path]) -> Iterator[NDArray]:
+    def predict(self, model: nn.Module, images: Sequence[ImageSource]) -> Iterator[NDArray]:
         for labels in Predictor(model, self.card, self.device).label_files(images):
             if isinstance(labels, InputError):
                 raise labels
@@ -73,12 +74,13 @@ class SemanticLearner:
             predicted = model.eval()(batch.images).max(1).indices
         full = (batch.labels.shape[1], batch.labels.shape[2])
         shape = fitted(full, PICTURE_SIZE) if math.prod(full) > math.prod(PICTURE_SIZE) else full
-        parts = (batch.images[0].permute(1, 2, 0).byte(), predicted[0], batch.labels[0])
-        picture = Picture(*(resize_labels(part.cpu().numpy(), shape) for part in parts))
+        parts = (batch.images[0].permute(1, 2, 0), predicted[0], batch.labels[0])
+        pixels, *labels = (resize_labels(part.cpu().numpy(), shape) for part in parts)
+        picture = Picture(as_picture(pixels), *labels)
         return Pictures({0: picture}, examples=[0], worst={}).to_arrays(metrics.COMPARES)
 
     def made_up_batch(self, shape: Shape) -> Batch:
-        pixels = 255 * torch.rand(self.recipe.batch_size, *shape, 3, device=self.device.where)
+        pixels = 255 * torch.rand(self.recipe.batch_size, *shape, self.card.channels, device=self.device.where)
         return Batch(pixels.permute(0, 3, 1, 2), torch.zeros_like(pixels[..., 0], dtype=torch.int16))
 
 

@@ -3,9 +3,11 @@
 import numpy as np
 
 from bench.core.errors import InputError, some
-from bench.data.classfile import ClassEntry, ClassTable
-from bench.data.masks import pack
-from bench.tasks.semantic.tally import Tally, evenly_spaced, is_binary
+from bench.data.classfile import ClassEntry, ClassTable, is_background
+from bench.data.masks.raw import pack
+from bench.tasks.semantic.tally import Tally, are_levels, evenly_spaced, is_binary
+
+MOST_LINES_OF_A_TITLE = 2
 
 
 def match_classes(table: ClassTable, tally: Tally, needed: list[int]) -> dict[int, ClassEntry]:
@@ -19,12 +21,14 @@ def match_classes(table: ClassTable, tally: Tally, needed: list[int]) -> dict[in
         numbered = by_id or dict(enumerate(entries))
         if by_id or not by_colour or tally.kind == "grey":
             readings.insert(0 if by_id else len(readings), numbered)
-        in_order = is_binary(tally, needed) if by_id else evenly_spaced(needed)
+        in_order = is_binary(tally, needed) if by_id else evenly_spaced(needed) or are_levels(needed)
         if in_order and len(needed) == len(entries) and not by_colour:
             readings.append(dict(zip(needed, [numbered[value] for value in sorted(numbered)])))
-        last = len(entries) - 1
-        if not by_id and not by_colour and needed == list(range(last)) and last not in tally.pixels:
-            _refuse_title(table)
+        if len(entries) == tally.planes:
+            readings.insert(0, {0: ClassEntry("background")} if 0 in needed else {})
+            readings[0] |= {band: numbered[value] for band, value in enumerate(sorted(numbered), 1)}
+        elif not by_id and not by_colour and needed == list(range(len(needed))):
+            _refuse_title(table, sum(code not in tally.pixels for code in range(len(needed), len(entries))))
     for reading in readings:
         if all(code in reading for code in needed):
             return reading
@@ -40,11 +44,11 @@ def match_classes(table: ClassTable, tally: Tally, needed: list[int]) -> dict[in
     )
 
 
-def _refuse_title(table: ClassTable) -> None:
-    """A plain list one longer than the masks need has an unused last class, or a title that shifts every name."""
-    if table.source != "data.classes":
-        first, last = table.entries[0].name, table.entries[-1].name
+def _refuse_title(table: ClassTable, spare: int) -> None:
+    """A plain list a little longer than the masks need has unused last classes, or a title that shifts every name."""
+    first, last = table.entries[0].name, table.entries[-1].name
+    if 0 < spare <= MOST_LINES_OF_A_TITLE and table.source != "data.classes" and not is_background(first):
         raise InputError(
-            f"{table.source} has one more line than the masks have labels. If '{first}' is a title, remove it. If "
+            f"{table.source} has more lines than the masks have labels. If '{first}' is a title, remove it. If "
             f"'{last}' is a class that never occurs, remove that, or write each line as 'id name'."
         )

@@ -12,20 +12,26 @@ from PIL import Image
 from torch import Tensor, nn
 
 from bench.core.errors import InputError
-from bench.core.spec import ModelCard
+from bench.core.spec import ModelCard, padding_for
 from bench.core.threads import in_threads
-from bench.data.images import DECODE_ERRORS, Shape, padded, read_fitted, tile_starts
+from bench.data.images.arrays import from_array
+from bench.data.images.geometry import Shape, as_seen, exceeds, padded, scaled, tile_starts
+from bench.data.images.photos import DECODE_ERRORS
+from bench.data.images.pixels import read_pixels, samples_in
+from bench.data.images.source import ImageSource
 from bench.tasks.semantic.enlarge import enlarged_labels
 from bench.train.device import Device
 
 PIXELS_PER_BATCH = {"cpu": 1 << 18, "cuda": 1 << 21}
 TILE_OVERLAP = 1 / 3
+AnyImage = ImageSource | Image.Image | NDArray
 
 
 @dataclass(frozen=True)
 class Loaded:
     pixels: NDArray  # at the scale that the model sees
     shape: Shape  # of the original
+    is_tiled: bool
 
 
 class Predictor:
@@ -41,41 +47,49 @@ class Predictor:
         return self.card.encoding.names
 
     def predict(self, image: str | Path | NDArray | Image.Image) -> NDArray:
-        """The index into `classes` of each pixel of a file, a Pillow image or a uint8 array."""
-        source = Path(image) if isinstance(image, str | Path) else image
-        result = next(self.label_files([Image.fromarray(source) if isinstance(source, np.ndarray) else source]))
-        if isinstance(result, InputError):
-            raise result
-        return result
+        """The index into `classes` of each pixel of a file, a Pillow image or an array. A stack gives a stack."""
+        pages = samples_in(ImageSource(Path(image)), self.card.bands) if isinstance(image, str | Path) else [image]
+        results = []
+        for result in self.label_files(pages):
+            if isinstance(result, InputError):
+                raise result
+            results.append(result)
+        return np.stack(results) if len(results) > 1 else results[0]
 
-    def label_files(self, files: Sequence[Path | Image.Image]) -> Iterator[NDArray | InputError]:
-        """Class indices for each file in turn, or the reason why it cannot be read."""
+    def label_files(self, files: Sequence[AnyImage]) -> Iterator[NDArray | InputError]:
+        """Class indices for each image in turn, or the reason why it cannot be read."""
         group = 1 if self.tiled else self.batch_size
         loading = in_threads(self._load, files, ahead=group)
         while batch := list(islice(loading, group)):
-            images = [item for item in batch if isinstance(item, Loaded)]
-            if self.tiled:
-                scores = iter([self._blended_rows(image.pixels) for image in images])
-            else:
-                scores = ([whole] for whole in self._scores([image.pixels for image in images]))  # type: ignore[misc]
+            whole = self._scores([item.pixels for item in batch if isinstance(item, Loaded) and not item.is_tiled])
             for item in batch:
-                yield (
-                    enlarged_labels(next(scores), item.pixels.shape[:2], item.shape)
-                    if isinstance(item, Loaded)
-                    else item
-                )
+                if isinstance(item, Loaded):
+                    scores = self._blended_rows(item.pixels) if item.is_tiled else [next(whole)]
+                    yield enlarged_labels(scores, item.pixels.shape[:2], item.shape)
+                else:
+                    yield item
 
-    def _load(self, file: Path | Image.Image) -> Loaded | InputError:
+    def _load(self, image: AnyImage) -> Loaded | InputError:
+        def seen(shape: Shape) -> Shape:
+            return scaled(shape, self.card.scale) if self.tiled else as_seen(shape, self.card.size)
+
         try:
-            return Loaded(*read_fitted(file, self.card.scale if self.tiled else self.card.size, self.card.white))
+            if isinstance(image, np.ndarray) and image.dtype != np.uint8 and not self.card.bands:
+                raise ValueError(f"its values are {image.dtype}, but the model takes uint8")
+            source = from_array(image) if isinstance(image, np.ndarray) else image
+            pixels, shape = read_pixels(source, seen, self.card.bands)
         except DECODE_ERRORS as error:
-            return InputError(f"Cannot read {file}: {error}")
+            return InputError(f"Cannot read {image if isinstance(image, ImageSource) else 'the image'}: {error}")
+        return Loaded(pixels, shape, self.tiled or exceeds(seen(shape), self.card.size))
 
     def _scores(self, images: Sequence[NDArray]) -> Iterator[Tensor]:
         """[classes, height, width] for each image, none of which is larger than the working size."""
+        padding = padding_for(self.card.bands)
         for start in range(0, len(images), self.batch_size):
             part = images[start : start + self.batch_size]
-            batch = torch.from_numpy(np.stack([padded(image, self.card.size) for image in part])).to(self.device.where)
+            batch = torch.from_numpy(np.stack([padded(image, self.card.size, padding) for image in part])).to(
+                self.device.where
+            )
             with torch.no_grad(), self.device.autocast():
                 scores = self.model(batch.permute(0, 3, 1, 2).float())
             for image, own in zip(part, scores):

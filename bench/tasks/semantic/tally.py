@@ -8,11 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bench.core.errors import InputError
-from bench.data.masks import GREY_TO_COLOUR, TRANSPARENT, Kind, as_codes, spell
-from bench.data.survey import Facts
+from bench.data.facts import Facts
+from bench.data.masks.raw import GREY_TO_COLOUR, TRANSPARENT, Kind, as_codes, spell
+from bench.data.survey import Survey
 
 STRAY_PIXELS_PER_MASK = 16
 STRAY_SHARE = 1e-3
+LEAST_GAP_OF_LEVELS = 40
 
 
 @dataclass
@@ -26,6 +28,17 @@ class Tally:
     solid: set[int] = field(default_factory=set)
     palette: dict[int, int] = field(default_factory=dict)
     example: dict[int, str] = field(default_factory=dict)
+    folded: dict[int, int] = field(default_factory=dict)  # codes that count as another
+    planes: int = 0  # if masks have a binary band for each class, how many
+
+    def fold(self, targets: dict[int, int]) -> None:
+        """From here on, each of these codes counts as its target."""
+        for code, target in targets.items():
+            if code != target:
+                self.pixels[target] += self.pixels.pop(code)
+                self.example.setdefault(target, self.example[code])
+                self.solid.add(target)
+        self.folded = {code: targets.get(target, target) for code, target in self.folded.items()} | targets
 
     def spell(self, code: int) -> str:
         return "transparent" if code == TRANSPARENT else spell(code, self.kind)
@@ -37,7 +50,9 @@ class Tally:
 
 
 def codes_of(fact: Facts, kind: Kind) -> NDArray:
-    return as_codes(np.array(fact.values), None if fact.colours is None else np.array(fact.colours), fact.kind, kind)
+    return as_codes(
+        np.array(fact.values, np.int64), None if fact.colours is None else np.array(fact.colours), fact.kind, kind
+    )
 
 
 def dataset_kind(facts: Sequence[Facts]) -> Kind:
@@ -56,9 +71,9 @@ def dataset_kind(facts: Sequence[Facts]) -> Kind:
     return "colour" if shows_colour or black_and_clear else "grey"
 
 
-def count_values(facts: Sequence[Facts], names: Sequence[str]) -> Tally:
-    tally = Tally(dataset_kind(facts))
-    for fact, name in zip(facts, names):
+def count_values(survey: Survey) -> Tally:
+    tally = Tally(dataset_kind(survey.facts), planes=max(fact.planes for fact in survey.facts))
+    for fact, name in zip(survey.facts, (pair.title for pair in survey.pairs)):
         solid = set(fact.solid)
         for value, code, count in zip(fact.values, codes_of(fact, tally.kind).tolist(), fact.counts):
             tally.pixels[code] += count
@@ -87,6 +102,13 @@ def stray_values(tally: Tally, masks: int) -> set[int]:
 
 def is_binary(tally: Tally, present: list[int]) -> bool:
     return tally.kind == "grey" and present in ([0, 1], [0, 255])
+
+
+def are_levels(values: list[int]) -> bool:
+    """Whether these greys were chosen to be told apart by eye, as 0/255 and 0/100/255 are, unlike ids."""
+    if len(values) < 2 or values[-1] != 255:
+        return False
+    return (evenly_spaced(values) and values[0] == 0) or np.diff(values).min() >= LEAST_GAP_OF_LEVELS
 
 
 def evenly_spaced(values: list[int]) -> bool:

@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from bench.core.spec import VOID, Encoding, ModelCard, Recipe
-from bench.data.cache import Decoded, crops
+from bench.core.spec import VOID, Encoding, ModelCard, Recipe, padding_for
+from bench.data.cache import Decoded
 from bench.data.dataset import Dataset, Sample
 from bench.data.held_out import HeldOut
-from bench.data.images import padded, read_fitted, resize_labels
+from bench.data.images.geometry import crops, padded, resize_labels
+from bench.data.images.pixels import read_pixels
 from bench.tasks.base import Arrays, Evidence, Metric
 from bench.tasks.semantic import evidence, foreground, metrics, painting
 from bench.tasks.semantic.class_reader import ClassReader
@@ -35,12 +36,12 @@ class Semantic:
     shown = staticmethod(foreground.shown)
 
     def encode(self, dataset: Dataset, sample: Sample) -> Decoded:
-        pixels, _ = read_fitted(sample.pair.image, 1.0 if dataset.spec.crop else dataset.size, dataset.white)
+        pixels, _ = read_pixels(sample.pair.image, dataset.seen, dataset.bands)
         shape = pixels.shape[0], pixels.shape[1]
-        labels = resize_labels(dataset.reader.read(sample.pair.label, sample.shape), shape)
+        labels = resize_labels(dataset.reader.read(sample.pair, sample.shape), shape)
         images, masks = [], []
         for crop in crops(shape, dataset.size):
-            images.append(padded(pixels[crop], dataset.size))
+            images.append(padded(pixels[crop], dataset.size, padding_for(dataset.bands)))
             masks.append(padded(labels[crop].copy(), dataset.size, VOID))
             labels[crop] = VOID  # where crops overlap, a pixel counts in the first alone
         return Decoded(np.ascontiguousarray(images), np.ascontiguousarray(masks))

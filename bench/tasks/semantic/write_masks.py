@@ -1,115 +1,71 @@
-"""Write a predictor's masks for a file or a folder of images."""
+"""Write a predictor's masks for the images of a plan."""
 
 import io
-from collections import Counter
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
 from bench.core.errors import InputError
 from bench.core.files import write_whole
-from bench.core.seals import may_replace, sealed
+from bench.core.seals import sealed
+from bench.core.spec import VOID, ModelCard
 from bench.core.threads import Advance, in_threads
-from bench.data.images import read_fitted
-from bench.data.layouts.base import Listing, fold
-from bench.tasks.semantic.mask_folders import OVERLAY_SUFFIX
+from bench.data.images.photos import DECODE_ERRORS
+from bench.data.images.pixels import read_picture
+from bench.data.pairs import read_region
+from bench.tasks.semantic.outputs import Output, Plan, refuse_unless_ours
 from bench.tasks.semantic.painting import overlay, to_image
 from bench.tasks.semantic.predictor import Predictor
-
-
-@dataclass(frozen=True)
-class Output:
-    image: Path
-    mask: Path
-    overlay: Path | None
 
 
 @dataclass
 class Written:
     masks: list[Path] = field(default_factory=list)
     unreadable: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
 
 
-def plan_outputs(source: Path, out: Path, overlays: bool) -> list[Output]:
-    """Raises before anything is written if that would replace anything but an unchanged file of segbench's."""
-    root, images = _images_in(source, out)
-    if out.exists() and not out.is_dir():
-        raise InputError(f"--out {out} is a file. Name a folder.")
-    stems = Counter(_stem(image) for image in images)
-    outputs = []
-    for image in images:
-        # a.jpg and a.tif would both become a.png, so such files keep their whole names.
-        name = image.name if stems[_stem(image)] > 1 else image.stem
-        folder = out / image.parent.relative_to(root)
-        outputs.append(Output(image, folder / f"{name}.png", folder / f"{name}{OVERLAY_SUFFIX}" if overlays else None))
-    inputs = {_identity(image) for image in images} - {None}
-    for output in outputs:
-        for file in filter(None, (output.mask, output.overlay)):
-            if _identity(file) in inputs:
-                raise InputError(f"Writing {file} would overwrite an input. Name another folder with --out.")
-            _refuse_unless_ours(file)
-    return outputs
+def write_masks(predictor: Predictor, plan: Plan, advance: Advance) -> Written:
+    written = Written(unreadable=list(plan.incomplete), notes=plan.notes)
+    predictions = predictor.label_files([page for output in plan.outputs for page in output.pages])
+    labelled = ((output, list(islice(predictions, len(output.pages)))) for output in plan.outputs)
+    for done, result in enumerate(in_threads(lambda item: _write(*item, predictor.card), labelled, ahead=2), 1):
+        if isinstance(result, InputError):
+            written.unreadable.append(str(result))
+        else:
+            written.masks.append(result)
+        advance(done, len(plan.outputs))
+    return written
 
 
-def _images_in(source: Path, out: Path) -> tuple[Path, list[Path]]:
-    """The folder that subfolders are counted from, and the images."""
-    if source.is_file():
-        return source.parent, [source]
-    if out == source:
-        raise InputError(f"--out is the folder of the images themselves. Name another, such as {out / 'masks'}.")
-    images = [source / path for path in Listing(source).images]
-    if out.is_relative_to(source):
-        images = [image for image in images if not image.is_relative_to(out)]
-    if not images:
-        raise InputError(f"{source} holds no images.")
-    return source, images
-
-
-def _stem(image: Path) -> str:
-    return fold(str(image.with_suffix("")))
-
-
-def _identity(file: Path) -> tuple[int, int] | None:
-    """The same for every name of one file, through links and on disks that ignore letter case."""
-    return (file.stat().st_dev, file.stat().st_ino) if file.exists() else None
-
-
-def _refuse_unless_ours(file: Path) -> None:
-    if not may_replace(file):
-        raise InputError(
-            f"{file} exists, and is not an unchanged prediction of this version of segbench. Move or delete it, or "
-            "name another folder with --out."
-        )
+def _write(output: Output, predictions: list[NDArray | InputError], card: ModelCard) -> Path | InputError:
+    pages = []
+    for source, labels in zip(output.pages, predictions):
+        if isinstance(labels, InputError):
+            return labels
+        try:
+            inside = read_region(output.region, labels.shape, source.page) if output.region else None
+        except DECODE_ERRORS as error:
+            return InputError(f"Cannot use {source}: {error}")
+        pages.append(labels if inside is None else np.where(inside, labels.astype(np.int16), VOID))
+    first, *more = (to_image(labels, card.encoding) for labels in pages)
+    if more:
+        _save(first, output.mask, format="TIFF", save_all=True, append_images=more, compression="tiff_adobe_deflate")
+    else:
+        _save(first, output.mask, format="PNG", compress_level=1)
+    for source, labels, file in zip(output.pages, pages, output.overlays):
+        blended = overlay(read_picture(source, None, card.bands), labels, card.encoding)
+        _save(Image.fromarray(blended), file, format="JPEG", quality=90)
+    return output.mask
 
 
 def _save(picture: Image.Image, file: Path, **options: Any) -> None:
     content = io.BytesIO()
     picture.save(content, **options)
-    _refuse_unless_ours(file)  # again: over many images, there was time to correct one
+    refuse_unless_ours(file)  # again: over many images, there was time to correct one
     write_whole(file, sealed(content.getvalue(), file))
-
-
-def write_masks(predictor: Predictor, outputs: list[Output], advance: Advance) -> Written:
-    card = predictor.card
-
-    def write(item: tuple[Output, NDArray | InputError]) -> Path | InputError:
-        output, labels = item
-        if isinstance(labels, InputError):
-            return labels
-        _save(to_image(labels, card.encoding), output.mask, format="PNG", compress_level=1)
-        if output.overlay:
-            blended = overlay(read_fitted(output.image, 1.0, card.white)[0], labels, card.encoding)
-            _save(Image.fromarray(blended), output.overlay, format="JPEG", quality=90)
-        return output.mask
-
-    written, predictions = Written(), predictor.label_files([output.image for output in outputs])
-    for done, result in enumerate(in_threads(write, zip(outputs, predictions), ahead=2), 1):
-        if isinstance(result, InputError):
-            written.unreadable.append(str(result))
-        else:
-            written.masks.append(result)
-        advance(done, len(outputs))
-    return written

@@ -4,13 +4,13 @@ from typing import Any
 
 import torch
 
-from bench.core.errors import hide_image_size_warning
+from bench.core.errors import hide_decoder_warnings
 from bench.train import device
 from bench.workers.inside import checks, cost, training
 from bench.workers.jobs import CheckModels, Job, MeasureCost, Setting, TimeStep, Train
 
 device.keep_freed_memory()
-hide_image_size_warning()
+hide_decoder_warnings()
 
 
 def perform(job: Job[Any], setting: Setting) -> Any:

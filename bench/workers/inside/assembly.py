@@ -14,7 +14,8 @@ from bench.workers.jobs import Rows, Setting
 
 
 def build_model(card: ModelCard, setting: Setting, blank: bool = False) -> Segmenter:
-    return build(card.model, len(card.encoding.classes), card.size, Sources(setting.weights, setting.code), blank)
+    sources = Sources(setting.weights, setting.code)
+    return build(card.model, len(card.encoding.classes), card.size, sources, blank, card.channels)
 
 
 def new_training(spec: RunSpec, card: ModelCard, setting: Setting, keeps_best: bool = True) -> Training:

@@ -1,11 +1,14 @@
+import io
+
+import imagecodecs
 import numpy as np
 import pytest
-from PIL import Image
-from support import labels_of, palette_image, read, save, stripes, write_pairs
+from PIL import Image, ImageFilter
+from support import labels_of, palette_image, photo, pixels_by_class, read, save, squares, stripes, write_pairs
 
 from bench.core.errors import InputError
 from bench.core.spec import VOID
-from bench.data.images import resize_labels
+from bench.data.images.geometry import resize_labels
 from bench.tasks.semantic.painting import to_image
 
 RED, GREEN, BLUE, BLACK = (128, 0, 0), (0, 128, 0), (0, 0, 200), (0, 0, 0)
@@ -26,6 +29,8 @@ def classes_and_row(root, **settings):
         ([0, 1, 2, 255], np.uint8, ["0", "1", "2"], [0, 1, 2, VOID]),
         ([0, 1, 255], np.uint8, ["0", "1"], [0, 1, VOID]),
         ([0, 128, 255], np.uint8, ["0", "128", "255"], [0, 1, 2]),
+        ([0, 100, 255], np.uint8, ["0", "100", "255"], [0, 1, 2]),
+        ([0, 15, 255], np.uint8, ["0", "15"], [0, 1, VOID]),
         ([40, 7, 90], np.uint8, ["7", "40", "90"], [1, 0, 2]),
         ([0, 255, 300, 4000], np.uint16, ["0", "255", "300", "4000"], [0, 1, 2, 3]),
         ([(1, 1, 1), (3, 3, 3), (255, 255, 255)], np.uint8, ["1", "3"], [0, 1, VOID]),
@@ -73,11 +78,92 @@ def test_jpeg_masks_of_close_ids_are_refused(tmp_path):
         read(tmp_path)
 
 
-def test_smoothly_resized_masks_are_explained_and_can_be_snapped(tmp_path):
-    turned = [Image.fromarray(stripes([0, 255], (64, 64))).rotate(a, Image.Resampling.BILINEAR) for a in (7, 20, 33)]
+SMOOTHINGS = {
+    "turned": lambda image: image.rotate(20, Image.Resampling.BILINEAR),
+    "enlarged": lambda image: image.resize((128, 128), Image.Resampling.BILINEAR),
+    "with ringing": lambda image: image.resize((150, 150), Image.Resampling.LANCZOS),
+    "shrunk": lambda image: image.resize((45, 45), Image.Resampling.BOX),
+    "blurred": lambda image: image.filter(ImageFilter.GaussianBlur(1.5)),
+    "once a JPEG": lambda image: Image.open(io.BytesIO(imagecodecs.jpeg8_encode(np.asarray(image), level=90))).copy(),
+}
+
+
+def disc(inner=255, outer=0):
+    return np.where(np.hypot(*np.mgrid[-30:34, -33:31]) < 17, inner, outer).astype(np.uint8)
+
+
+@pytest.mark.parametrize("smoothing", SMOOTHINGS)
+def test_blended_binary_masks_are_snapped_and_keep_their_foreground(tmp_path, smoothing):
+    mask = SMOOTHINGS[smoothing](Image.fromarray(disc()))
+    dataset = read(write_pairs(tmp_path, [mask] * 3))
+    assert dataset.reader.encoding.names == ["background", "foreground"]
+    np.testing.assert_array_equal(labels_of(dataset), np.asarray(mask) > 127)
+
+
+def test_blends_of_more_than_two_labels_are_refused_until_snapping_is_asked_for(tmp_path):
+    colours = np.array([BLACK, RED, BLUE], np.uint8)[disc(2, stripes([0, 1], (64, 64)))]
     with pytest.raises(InputError, match="resized with smoothing"):
-        read(write_pairs(tmp_path, turned))
-    assert read(tmp_path, lossy_masks=True).reader.encoding.names == ["background", "foreground"]
+        read(write_pairs(tmp_path, [SMOOTHINGS["enlarged"](Image.fromarray(colours))] * 3))
+    assert len(read(tmp_path, lossy_masks=True).reader.encoding.names) == 3
+
+
+def test_thin_lines_of_several_classes_are_no_blends(tmp_path):
+    mask = disc()
+    mask[2], mask[5], mask[8] = 60, 120, 180
+    assert read(write_pairs(tmp_path, [mask] * 3)).reader.encoding.names == ["0", "60", "120", "180", "255"]
+
+
+OBJECT_IDS = {
+    "counted from 1": lambda n: squares(range(1, 2 + n % 5), n),
+    "with void": lambda n: np.maximum(squares(range(1, 2 + n % 5), n), stripes([0] * 31 + [255])),
+    "unique in the dataset": lambda n: squares(range(70000 + 9 * n, 70001 + 9 * n + n % 5), n, dtype=np.int32),
+    "in a palette": lambda n: palette_image(squares(range(1, 2 + n % 5), n), [BLACK, *photo(0)[0]]),
+    "random colours": lambda n: np.array([BLACK, *photo(n)[0]], np.uint8)[squares(range(1, 2 + n % 5), n)],
+}
+
+
+@pytest.mark.parametrize("kind", OBJECT_IDS)
+def test_object_ids_are_one_class(tmp_path, kind):
+    write_pairs(tmp_path, [OBJECT_IDS[kind](n) for n in range(12)], ".tif")
+    dataset = read(tmp_path)
+    assert dataset.reader.encoding.names == ["background", "foreground"]
+    assert (dataset.objects, pixels_by_class(dataset)["foreground"]) == (33, 33 * 16)
+    assert read(tmp_path, classes=["cell"]).reader.encoding.names == ["background", "cell"]
+
+
+def test_more_objects_than_classes_are_allowed_and_the_255th_is_no_void(tmp_path):
+    masks = [squares(range(1, count + 1), count, (240, 240), np.uint16) for count in (1500, 300, 255, 20)]
+    dataset = read(write_pairs(tmp_path, masks))
+    assert dataset.objects == 2075 and pixels_by_class(dataset) == {
+        "background": 4 * 240**2 - 2075 * 16,
+        "foreground": 2075 * 16,
+    }
+
+
+@pytest.mark.parametrize(
+    "mask",
+    [
+        lambda n: squares(range(1, 2 + n % 3), n),  # an organ, and not always its lesions
+        lambda n: squares(range(1, 7), n),
+        lambda n: squares([1 + n % 6, 1 + (n + 2) % 6], n),
+        lambda n: squares([*range(1, 2 + n % 5)] * 2, n),  # each in several pieces
+        lambda n: stripes(range(3 + n % 4)),
+    ],
+)
+def test_class_ids_stay_classes(tmp_path, mask):
+    dataset = read(write_pairs(tmp_path, [mask(n) for n in range(12)]))
+    assert len(dataset.reader.encoding.names) > 3 and dataset.objects is None
+
+
+def test_the_user_can_say_what_ids_are(tmp_path):
+    write_pairs(tmp_path / "many", [OBJECT_IDS["counted from 1"](n) for n in range(12)])
+    assert len(read(tmp_path / "many", object_ids=False).reader.encoding.names) == 6
+    assert read(write_pairs(tmp_path / "two", [squares([1, 2])] * 3), object_ids=True).objects == 6
+
+
+def test_negative_and_missing_values_are_void(tmp_path):
+    write_pairs(tmp_path, [stripes([0, 255, -1, np.nan], dtype=np.float32)] * 3, ".tif")
+    assert classes_and_row(tmp_path) == (["background", "foreground"], [0, 1, VOID])
 
 
 def test_stray_pixels_are_ignored_but_a_small_ball_stays(tmp_path):
@@ -117,6 +203,8 @@ def test_a_title_cannot_shift_a_plain_list(tmp_path):
     (tmp_path / "classes.txt").write_text("My farm\ngrass\ncow\nsheep\n")
     with pytest.raises(InputError, match="If 'My farm' is a title"):
         read(tmp_path)
+    (tmp_path / "classes.txt").write_text("My classes\ngrass\ncow\nsheep\nTotal\n")
+    assert read(tmp_path).reader.encoding.names == ["grass", "cow", "sheep"]
 
 
 def test_a_plain_list_names_ids_in_order_only_if_they_are_evenly_spaced(tmp_path):

@@ -4,16 +4,18 @@ import json
 
 import numpy as np
 import pytest
+import tifffile
 import torch
 import torch.nn.functional as F
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, PngImagePlugin
-from support import card_for, palette_image, photo, save, segbench, stripes, without_torch
+from support import card_for, palette_image, photo, save, save_tiff, segbench, stripes, without_torch
 from trainings import CPU
 
 import bench
-from bench.core.spec import ModelSpec
+from bench.core.spec import Bands, ModelCard, ModelSpec
+from bench.data.images.pixels import read_pixels
 from bench.tasks.semantic import enlarge
 from bench.tasks.semantic.predictor import Predictor
 
@@ -167,6 +169,71 @@ def test_a_true_mask_without_its_image_is_scored(tmp_path, images, masks):
     scores = bench.score_masks(tmp_path / "predicted", tmp_path / "true")
     assert scores["images"] == 2 and scores["miou"] == pytest.approx((2 / 3 + 1 / 2) / 2)
     assert f"Not scored: {images}/c.jpg: no mask." in scores["notes"]
+
+
+@pytest.mark.parametrize(
+    ("truth", "predicted"),
+    [
+        ([1, 2, 3], [0, 1, 2]),
+        ([0, 1, 2], [1, 2, 3]),
+        ([0, 1, 2], [0, 127, 255]),
+        ([0, 1, 2], [0, 255]),
+        ([0, 255], [0, 90, 255]),
+    ],
+)
+def test_score_refuses_labels_that_the_truth_cannot_have(tmp_path, truth, predicted):
+    with pytest.raises(bench.InputError, match=f"hold {min(set(predicted) - set(truth))}, but the truth's labels"):
+        scored(tmp_path, stripes(truth), stripes(predicted))
+
+
+def test_a_panorama_is_tiled():
+    pixels = photo(0, (16, 400))
+    np.testing.assert_array_equal(brightest_channel().predict(pixels), pixels.argmax(2))
+
+
+def test_a_stack_is_answered_with_a_stack(tmp_path):
+    truth = np.stack([stripes(np.roll([0, 1, 2, 2], page), (32, 32)) for page in range(5)])
+    save_tiff(tmp_path / "in/a.tif", 200 * np.eye(3, dtype=np.uint8)[truth], photometric="rgb")
+    save_tiff(tmp_path / "true/a.tif", 10 * truth, photometric="minisblack")
+    for _ in range(2):  # it knows its own file again
+        (mask,) = bench.predict_files(brightest_channel(), tmp_path / "in", tmp_path / "out", overlays=True).masks
+    np.testing.assert_array_equal(tifffile.imread(mask), 10 * truth)
+    np.testing.assert_array_equal(brightest_channel().predict(tmp_path / "in/a.tif"), truth)
+    scores = bench.score_masks(tmp_path / "out", tmp_path / "true")
+    assert (scores["images"], scores["miou"]) == (5, 1) and (tmp_path / "out/a.5.overlay.jpg").exists()
+
+
+def test_what_lies_outside_the_region_is_void(tmp_path):
+    for name in ("7", "8"):
+        save(tmp_path / f"test/images/{name}_test.png", stripes([(0, 200, 0)]))
+        save(tmp_path / f"test/fov/{name}_test_mask.gif", stripes([255, 0] if name == "7" else [0, 255]))
+    for model, options in (
+        (brightest_channel(region="fov"), {}),
+        (brightest_channel(), {"region": tmp_path / "test/fov"}),
+    ):
+        written = bench.predict_files(model, tmp_path / "test/images", tmp_path / "out", **options)
+        np.testing.assert_array_equal(
+            [Image.open(mask) for mask in written.masks], [stripes([10, 255]), stripes([255, 10])]
+        )
+
+
+def test_an_image_with_other_bands_than_the_models_is_refused(tmp_path):
+    three = Bands(counts=(3,), used=(1, 2, 3), low=(0,) * 3, high=(9,) * 3)
+    for model, image, message in (
+        (brightest_channel(), np.zeros((8, 8, 6), np.uint8), "6 bands, but the model takes grey or RGB"),
+        (brightest_channel(), np.zeros((8, 8, 3), np.float32), "float32, but the model takes uint8"),
+        (brightest_channel(bands=three), np.zeros((8, 8), np.float32), "1 band, but the model takes 3"),
+    ):
+        with pytest.raises(bench.InputError, match=message):
+            model.predict(image)
+
+
+def test_a_format_1_card_scales_deep_images_from_its_white_level():
+    stored = card_for(ModelSpec(architecture="none")).model_dump(exclude={"bands", "region", "task"}) | {"white": 4095}
+    bands = ModelCard.from_stored(stored).bands
+    for values, expected in ((np.uint16([0, 819, 4095]), [0, 51, 255]), (np.uint8([0, 51, 255]),) * 2):
+        pixels, _ = read_pixels(Image.fromarray(values[None]), lambda shape: shape, bands)
+        np.testing.assert_allclose(pixels[0].T, [expected] * 3, atol=0.1)
 
 
 def test_score_refuses_what_it_would_misread(tmp_path):

@@ -1,29 +1,38 @@
 """Recover the labels of masks whose edges were blurred, by JPEG or by smooth resizing."""
 
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bench.data.masks import GREY_TO_COLOUR, RawMask, channels, histogram, unpack
+from bench.data.masks.raw import GREY_TO_COLOUR, RawMask, channels, histogram, levels_apart
 
 TOLERANCE = 24  # levels that compression moves a flat area by
 FLAT_RANGE = 10
 FLAT_WINDOW = 5
 MIN_FLAT_PIXELS = 12
+SAMPLED_PIXELS = 4096
 
 
-def _colours(mask: RawMask) -> NDArray:
-    if mask.palette is not None:
-        return mask.palette[mask.values]
-    return mask.values.astype(np.uint32) * (GREY_TO_COLOUR if mask.kind == "grey" else 1)
+def has_blended_edges(mask: RawMask, values: NDArray, solid: NDArray) -> bool:
+    """Whether a lossless mask was smoothed: many of its `values` are thin, and lie between their neighbours'."""
+    thin = np.setdiff1d(values, solid)
+    if len(thin) < max(2, len(values) / 3) or (mask.kind == "grey" and not 2 * TOLERANCE < values.max() < 256):
+        return False
+    rows, columns = np.nonzero(np.isin(mask.values[1:-1, 1:-1], thin))
+    step, colours = 1 + len(rows) // SAMPLED_PIXELS, mask.colours
+    around = channels(np.stack([colours[rows[::step] + y, columns[::step] + x] for y, x in np.ndindex(3, 3)]))
+    centre = around[4]
+    lies_between = ((around.min(0) < centre) & (centre < around.max(0))).any(-1)
+    return bool(lies_between.sum() > len(lies_between) / 2)
 
 
 def flat_colours(mask: RawMask) -> dict[int, int]:
     """The colours of areas away from any edge, with their pixel counts. Only these can be labels."""
     from scipy import ndimage
 
-    colours = _colours(mask)
+    colours = mask.colours
     _refuse_close_ids(colours, mask.lossy)
     planes = mask.values[..., None] if mask.kind == "grey" else channels(colours)
     window = (FLAT_WINDOW, FLAT_WINDOW, 1)
@@ -49,7 +58,7 @@ def cluster(counts: dict[int, int]) -> dict[int, int]:
     """Fold each colour into a commoner one within the tolerance."""
     peaks: Counter[int] = Counter()
     for colour in sorted(counts, key=lambda colour: (-counts[colour], colour)):
-        near = (peak for peak in peaks if max(abs(a - b) for a, b in zip(unpack(peak), unpack(colour))) <= TOLERANCE)
+        near = (peak for peak in peaks if levels_apart(peak, colour) <= TOLERANCE)
         peaks[next(near, colour)] += counts[colour]
     return dict(peaks)
 
@@ -65,11 +74,11 @@ def anchors(flat: dict[int, int], stated: list[int]) -> tuple[int, ...]:
 
 def snap(mask: RawMask, labels: tuple[int, ...]) -> RawMask:
     """Give each pixel the nearest of the true label colours."""
-    colours = _colours(mask)
+    colours = mask.colours
     distinct, index = np.unique(colours, return_inverse=True)
     seen, true = channels(distinct).astype(np.float32), channels(np.array(labels)).astype(np.float32)
     nearest = np.array(labels, np.uint32)[((true**2).sum(1) - 2 * seen @ true.T).argmin(1)]
     snapped = nearest[index].reshape(colours.shape)
     if all(colour % GREY_TO_COLOUR == 0 for colour in labels):
-        return RawMask("grey", snapped.astype(np.uint8))
-    return RawMask("colour", snapped)
+        return replace(mask, kind="grey", values=snapped.astype(np.uint8), palette=None)
+    return replace(mask, kind="colour", values=snapped, palette=None)

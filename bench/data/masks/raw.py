@@ -1,4 +1,4 @@
-"""Decode a label source to raw values, which a task then gives a meaning."""
+"""A mask's values as they are stored: ids, palette indices or colours."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -6,10 +6,9 @@ from typing import Literal, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
 
 from bench.core.spec import Colour
-from bench.data.images import Shape, open_image
+from bench.data.images.geometry import Shape
 
 Kind = Literal["grey", "palette", "colour"]
 TRANSPARENT = 1 << 24
@@ -22,59 +21,28 @@ class RawMask:
     values: NDArray  # ids, palette indices or packed colours
     palette: NDArray | None = None  # packed colours
     lossy: bool = False
+    valid: NDArray | None = None  # where the values count, if not everywhere
+    planes: int = 0  # the binary bands that it was joined from, which are its ids from 1 on
+    objects: int | None = None  # how many, if its source tells them apart
+
+    @property
+    def colours(self) -> NDArray:
+        if self.palette is not None:
+            return self.palette[self.values]
+        return self.values.astype(np.uint32) * (GREY_TO_COLOUR if self.kind == "grey" else 1)
 
 
 class LabelSource(Protocol):
     @property
-    def file(self) -> Path:
-        """The file to name in messages and to watch for edits."""
+    def files(self) -> tuple[Path, ...]:
+        """The files to watch for edits. Messages name the first."""
 
     @property
     def variant(self) -> str:
-        """Whatever else decides the labels, besides that file's bytes."""
+        """Whatever else decides the labels, besides those files' bytes."""
 
-    def read(self, shape: Shape) -> RawMask:
-        """`shape` is the image's, for sources that are drawn rather than stored."""
-
-
-@dataclass(frozen=True)
-class MaskFile:
-    file: Path
-    variant: str = ""
-
-    def read(self, shape: Shape = (0, 0)) -> RawMask:
-        with open_image(self.file) as image:
-            lossy = image.format in ("JPEG", "MPO") or (image.format == "WEBP" and _is_lossy_webp(self.file))
-            image.load()
-            ImageOps.exif_transpose(image, in_place=True)
-            return _decode(image, lossy)
-
-
-def _is_lossy_webp(file: Path) -> bool:
-    return b"VP8L" not in file.read_bytes()
-
-
-def _decode(image: Image.Image, lossy: bool) -> RawMask:
-    if image.mode == "P":
-        entries = np.array(image.getpalette("RGB") or [], np.uint8).reshape(-1, 3)
-        palette = np.zeros(256, np.uint32)
-        palette[: len(entries)] = pack(entries)
-        return RawMask("palette", np.asarray(image), palette)
-    if image.mode in ("1", "L"):
-        return RawMask("grey", np.asarray(image.convert("L")), lossy=lossy)
-    if image.mode.startswith(("I", "F")):
-        values = np.asarray(image)
-        if values.min() < -1 or values.max() > 65535 or (values != values.astype(np.int32)).any():
-            raise ValueError("its values are not whole numbers from 0 to 65535")
-        return RawMask("grey", np.where(values < 0, 255, values).astype(np.uint16))
-    # Read as a big-endian word, an RGBA pixel is its packed colour followed by its alpha.
-    words = np.asarray(image.convert("RGBA")).view(">u4")[..., 0].astype(np.uint32)
-    colours = words >> 8
-    if image.has_transparency_data:
-        colours[(words & 255) == 0] = TRANSPARENT
-    if is_grey(colours).all():
-        return RawMask("grey", colours.astype(np.uint8), lossy=lossy)
-    return RawMask("colour", colours, lossy=lossy)
+    def read(self, shape: Shape, page: int | None = None) -> RawMask:
+        """`shape` is the image's, for sources that are drawn rather than stored, and `page` its place in a stack."""
 
 
 def pack(rgb: NDArray) -> NDArray:
@@ -93,6 +61,11 @@ def spell(code: int, kind: Kind) -> str:
 
 def channels(colours: NDArray) -> NDArray:
     return np.stack([colours >> 16 & 255, colours >> 8 & 255, colours & 255], -1).astype(np.int16)
+
+
+def levels_apart(first: int, second: int) -> int:
+    """Of two packed colours, in the channel where they differ most."""
+    return max(abs(a - b) for a, b in zip(unpack(first), unpack(second)))
 
 
 def is_grey(colours: NDArray) -> NDArray:
@@ -114,6 +87,13 @@ def runs(values: NDArray) -> tuple[NDArray, NDArray]:
     flat = values.ravel()
     starts = np.flatnonzero(np.concatenate([[True], flat[1:] != flat[:-1]])[: len(flat)])
     return flat[starts], np.diff(starts, append=len(flat))
+
+
+def solid_values(values: NDArray) -> NDArray:
+    """Those that fill a 2×2 block somewhere."""
+    corner = values[1:, 1:]
+    even = (corner == values[:-1, 1:]) & (corner == values[1:, :-1]) & (corner == values[:-1, :-1])
+    return np.unique(runs(corner[even])[0])
 
 
 def histogram(values: NDArray) -> tuple[NDArray, NDArray]:

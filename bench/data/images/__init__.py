@@ -1,0 +1,1 @@
+"""From an image file of any depth and band count to the pixels that a model sees."""

@@ -1,0 +1,1 @@
+"""From label files and shapes to raw values, which a task then gives a meaning."""

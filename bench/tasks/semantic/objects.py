@@ -1,0 +1,66 @@
+"""Tell masks whose values number the objects of each image from masks whose values are classes."""
+
+from collections.abc import Set
+
+import numpy as np
+
+from bench.data.masks.files import MaskParts
+from bench.data.masks.raw import as_codes
+from bench.data.survey import Survey
+from bench.tasks.semantic.tally import Tally, codes_of
+
+MASKS_LOOKED_AT = 16
+# Below these, classes are the likelier reading: a liver and its tumour are also numbered 1 and 2, in one piece each.
+LEAST_HIGHEST_COUNT, FEWEST_DIFFERENT_COUNTS = 4, 3
+FEWEST_ONE_OFF_IDS, FEWEST_CROWDED_IDS, CROWD = 24, 64, 10
+MOST = 0.9
+LEAST_SHARE_WHOLE, LEAST_SHARE_FREE = 0.75, 0.5
+
+
+def background_code(tally: Tally) -> int:
+    """0, or where objects are painted on another colour, that."""
+    return 0 if 0 in tally.pixels or tally.kind != "colour" else tally.pixels.most_common(1)[0][0]
+
+
+def is_known_to_number_objects(survey: Survey) -> bool:
+    """A file for each object says so. So does a band for each, by being fewer in some masks than in others."""
+    in_files = any(isinstance(pair.label, MaskParts) and pair.label.are_objects for pair in survey.pairs)
+    return in_files or len({fact.planes for fact in survey.facts} - {0}) > 1
+
+
+def seems_to_number_objects(survey: Survey, tally: Tally, ids: Set[int]) -> bool:
+    """`ids` are the codes other than background and void."""
+    if len(ids) < LEAST_HIGHEST_COUNT or any(fact.planes or fact.objects is not None for fact in survey.facts):
+        return False
+    in_each = [own for fact in survey.facts if (own := ids & set(codes_of(fact, tally.kind).tolist()))]
+    counts = [len(own) for own in in_each]
+    from_one = sum(max(own) == len(own) for own in in_each) >= MOST * len(in_each)
+    are_counted = from_one and len(set(counts)) >= FEWEST_DIFFERENT_COUNTS and max(counts) >= LEAST_HIGHEST_COUNT
+    are_one_off = len(ids) >= FEWEST_ONE_OFF_IDS and np.mean([tally.masks[code] == 1 for code in ids]) >= MOST
+    are_crowded = len(ids) > FEWEST_CROWDED_IDS and np.median(counts) >= CROWD and max(counts) > 1.3 * min(counts)
+    if not (are_counted or are_one_off or are_crowded):
+        return False
+    whole, free = _how_they_lie(survey, tally, ids)
+    return whole >= LEAST_SHARE_WHOLE and (free >= LEAST_SHARE_FREE or (from_one and max(counts) > CROWD))
+
+
+def _how_they_lie(survey: Survey, tally: Tally, ids: Set[int]) -> tuple[float, float]:
+    """In some masks, the share of ids that are nearly all in one piece, and of those that border the background."""
+    from scipy import ndimage
+
+    drawn = [index for index, fact in enumerate(survey.facts) if len(fact.values) > 1]
+    sample, background = survey.part(drawn[:: 1 + len(drawn) // MASKS_LOOKED_AT]), background_code(tally)
+    whole, free = [], []
+    for pair, fact in zip(sample.pairs, sample.facts):
+        mask = pair.read_mask(fact.shape)
+        values, numbers = np.unique(mask.values, return_inverse=True)
+        codes = as_codes(values, None if mask.palette is None else mask.palette[values], mask.kind, tally.kind)
+        numbers = numbers.reshape(mask.values.shape)
+        is_open = np.array([code == background or code not in ids for code in codes.tolist()])
+        bordering = set(np.unique(numbers[ndimage.maximum_filter(is_open[numbers], 3)]).tolist())
+        for number, box in enumerate(ndimage.find_objects(numbers + 1)):
+            if not is_open[number]:
+                pieces = np.bincount(ndimage.label(numbers[box] == number, np.ones((3, 3)))[0].ravel())[1:]
+                whole.append(pieces.max() >= MOST * pieces.sum())
+                free.append(number in bordering)
+    return (float(np.mean(whole)), float(np.mean(free))) if whole else (0, 0)
