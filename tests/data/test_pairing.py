@@ -100,6 +100,11 @@ def test_a_smaller_class_lies_on_top_of_the_one_around_it(tmp_path):
     }
 
 
+def test_a_copy_of_the_mask_folder_is_no_rival(tmp_path):
+    write(tmp_path, "images/{n}.png", {"annotations/trimaps/{n}.png": first, "trimaps/{n}.png": first})
+    assert pixels_by_class(read(tmp_path))["foreground"] == 6 * 16
+
+
 def test_good_images_have_empty_masks(tmp_path):
     write(tmp_path, "test/dent/{n}.png", {"ground_truth/dent/{n}_mask.png": first})
     for n in range(5):

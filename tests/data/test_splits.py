@@ -155,6 +155,19 @@ def test_folders_that_each_hold_one_class_are_no_sources(tmp_path):
     assert len({sample.group for sample in read(tmp_path).samples}) == 36
 
 
+def test_blank_slices_do_not_tie_patients_together(tmp_path):
+    write_named(tmp_path, [f"patient{s}_{k}" for s in range(6) for k in range(3)])
+    for patient in range(6):
+        save(tmp_path / f"images/patient{patient}_0.png", 0 * photo(0))
+    assert len({sample.group for sample in read(tmp_path).samples}) == 6
+
+
+def test_exposures_of_the_same_things_are_no_sources(tmp_path):
+    for exposure in range(6):
+        write_named(tmp_path, [f"exp{exposure}_{7 * exposure + thing}" for thing in range(7)])
+    assert len({sample.group for sample in read(tmp_path).samples}) == 7
+
+
 def test_check_says_what_it_grouped_and_when_groups_are_too_few(tmp_path):
     six, two = (
         read(write_named(tmp_path / str(n), [f"case{s}_{k}" for s in range(n) for k in range(6)])) for n in (6, 2)

@@ -29,10 +29,10 @@ LONGEST_LINE = 4096
 def settle(found: Found, listing: Listing, spec: DataSpec) -> None:
     """Give each pair the split that the user meant, or None where segbench is to choose."""
     if spec.own_splits:
-        found.pairs = [_as_stated(pair, spec) for pair in found.pairs]
+        found.pairs = _by_file_names([_as_stated(pair, spec) for pair in found.pairs])
         documents = [file for file in listing.documents(*LIST_SUFFIXES) if file.count("/") < DEEPEST_LIST]
         _Lists(found, listing, spec).apply(documents if found.split_lists is None else found.split_lists)
-        found.pairs = _place_evaluation(_by_file_names(found.pairs))
+        found.pairs = _place_evaluation(found.pairs)
         _refuse_unclear(found.pairs)
     else:
         found.pairs = list({pair.name: replace(pair, split=None) for pair in found.pairs}.values())
@@ -173,7 +173,8 @@ def _by_file_names(pairs: list[Pair]) -> list[Pair]:
     """As in train_1.png and testA_1.png, provided that every file's name gives a split."""
     if any(pair.split for pair in pairs) or not all(split_in(pair.image.file.stem) for pair in pairs):
         return pairs
-    return [replace(pair, split=split_in(pair.image.file.stem)) for pair in pairs]
+    named = [replace(pair, split=split_in(pair.image.file.stem)) for pair in pairs]
+    return named if len({pair.split for pair in named}) > 1 else pairs
 
 
 def _place_evaluation(pairs: list[Pair]) -> list[Pair]:

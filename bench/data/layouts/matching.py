@@ -169,5 +169,6 @@ def _compatible(image: Place, mask: Place, folders: Callable[[Place], Folders]) 
 def _ambiguous(images: list[Place], mask: Place) -> InputError:
     return InputError(
         f"Cannot tell which of these the mask {mask.path} belongs to: {some([image.path for image in images])}. "
-        "Say which to use with --set data.images=FOLDER, or with a pattern such as --set 'data.images=*.jpg'."
+        "Say which to use with --set data.images=FOLDER, or with a pattern such as --set 'data.images=*.jpg'. "
+        "If they are its bands, join them in a manifest.csv."
     )

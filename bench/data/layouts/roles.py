@@ -14,7 +14,7 @@ IMAGE_WORDS = {"image", "images", "img", "imgs", "jpegimages", "photo", "photos"
 IMAGE_WORDS |= {"original", "originals", "raw", "pictures", "stills"}
 MASK_WORDS = {"mask", "masks", "label", "labels", "labeled", "labelled", "annotation", "annotations", "annot", "ann"}
 MASK_WORDS |= {"gt", "gts", "groundtruth", "truth", "seg", "segs", "segmentation", "segmentations", "target", "targets"}
-MASK_WORDS |= {"trimaps", "manual"}
+MASK_WORDS |= {"trimaps", "manual", "groundtruths"}
 DRAWING_WORDS = {"visualization", "visualizations", "visualisation", "visualisations", "overlay", "overlays", "viz"}
 # Words that say nothing about which pair a file belongs to.
 FILLER_WORDS = {"dir", "ground", "jpeg", "jpg", "png", "data", "set", "approved", "full", "701"}

@@ -1,5 +1,6 @@
 """Images with several masks: parts of one label, a file for each object or class, or else rivals for it."""
 
+import filecmp
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
@@ -97,7 +98,7 @@ def _is_large_and_central(inside: NDArray) -> bool:
 
 def label_sources(masks: Masks, root: Path, found: Found, are_stated: bool) -> dict[Place, LabelSource]:
     """Where files stand for classes, `found` gets their table."""
-    masks = {image: _without_arrays(own) for image, own in masks.items()}
+    masks = {image: _without_repeats(own, root) for image, own in masks.items()}
     several = [image for image, own in masks.items() if len(own) > 1]
     if not several:
         return {image: MaskFile(root / mask.path) for image, (mask,) in masks.items()}
@@ -111,7 +112,7 @@ def label_sources(masks: Masks, root: Path, found: Found, are_stated: bool) -> d
     are_classes = len(counts) > 1 and "" not in counts and len(counts) <= len(names) / 2
     if are_classes:
         classes = ["background", *sorted((name for name in counts if not is_background(name)), key=naturally)]
-        found.table = ClassTable.of("the masks' files and folders", dict(enumerate(classes)))
+        found.table = ClassTable.of("the masks' files and folders", dict(enumerate(_as_written(classes, names))))
         id_of = {name: index for index, name in enumerate(classes)}
     found.notes.append(f"An image's masks are joined, with a file for each {'class' if are_classes else 'object'}.")
 
@@ -122,22 +123,35 @@ def label_sources(masks: Masks, root: Path, found: Found, are_stated: bool) -> d
     return {image: joined(sorted(own, key=lambda mask: naturally(mask.path))) for image, own in masks.items()}
 
 
-def _without_arrays(masks: list[Place]) -> list[Place]:
-    """Labelling tools save an array beside the picture of the same labels."""
+def _without_repeats(masks: list[Place], root: Path) -> list[Place]:
+    """Labelling tools save an array beside the picture of the same labels, and people copy the folder of masks."""
     if len(masks) == 1:
         return masks
-    return [mask for mask in masks if split_name(mask.path)[2] != ARRAY_SUFFIX] or masks
+    first, *others = [mask for mask in masks if split_name(mask.path)[2] != ARRAY_SUFFIX] or masks
+
+    def is_a_copy(mask: Place) -> bool:
+        is_alike = (mask.stem, mask.folder.rest) == (first.stem, first.folder.rest)
+        return is_alike and filecmp.cmp(root / first.path, root / mask.path, shallow=False)
+
+    return [first, *(mask for mask in others if not is_a_copy(mask))]
 
 
 def _part_name(image: Place, mask: Place) -> str:
     """What a mask's folders and name add to its image's. A bare number in the name only counts objects."""
     folders = [part for part in mask.folder.rest if part not in (*image.folder.rest, image.stem)]
+    if inner := [part for part in folders if mask.folder.inner and part in mask.folder.rest[-mask.folder.inner :]]:
+        return " ".join(inner)
     ending = without_suffix(mask.stem.removeprefix(image.stem)) if mask.stem.startswith(image.stem) else mask.stem
-    if folders and mask.folder.inner:
-        return " ".join(folders)
     ending = re.sub(r"[\W_]+", " ", MARK_ANYWHERE.sub("", ending))
     is_a_counter = r"(?<!class)(?<!class )(?<![a-z\d])\d+\b|\b(obj|object|inst|instance) ?\d+"
     return " ".join([*folders, *re.sub(is_a_counter, "", ending).split()])
+
+
+def _as_written(classes: list[str], names: dict[Place, str]) -> list[str]:
+    """In the letter case that their paths have."""
+    paths = {name: mask.path for mask, name in names.items()}
+    written = (re.findall(re.escape(name), paths.get(name, ""), re.IGNORECASE) for name in classes)
+    return [found[-1] if found else name for name, found in zip(classes, written)]
 
 
 def _versions(samples: Sequence[list[Place]], names: dict[Place, str], root: Path) -> list[Place]:
@@ -160,8 +174,15 @@ def _several_versions(masks: list[Place]) -> InputError:
     ]
     shared = len(alike[0]) if alike else 0
     differ_by_ending = all(folder_of(mask.path) == folder for mask in masks) and stem[shared:]
-    example = f"*{stem[shared:]}{suffix}" if differ_by_ending else folder.rpartition("/")[2] or f"*{suffix}"
+    example = f"*{stem[shared:]}{suffix}" if differ_by_ending else _own_end(folder, masks) or f"*{suffix}"
     return InputError(
         f"Several masks could be one image's labels: {some([mask.path for mask in masks])}. Name the right folder or "
         f"files, as in --set 'data.masks={example}'."
     )
+
+
+def _own_end(folder: str, masks: list[Place]) -> str:
+    """The shortest end of a folder's path that is not in the other masks' folders."""
+    parts, others = folder.split("/"), {f"/{folder_of(mask.path)}/" for mask in masks} - {f"/{folder}/"}
+    ends = ("/".join(parts[-count:]) for count in range(1, len(parts) + 1))
+    return next((end for end in ends if not any(f"/{end}/" in other for other in others)), folder)

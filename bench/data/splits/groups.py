@@ -11,13 +11,14 @@ from numpy.typing import NDArray
 from bench.core.errors import InputError
 from bench.core.spec import DataSpec
 from bench.data.pairs import Pair
-from bench.data.splits.likeness import Link, near_links
+from bench.data.splits.likeness import Link, likeness_to_the_average, near_links
 from bench.data.splits.sources import Sources, find_sources, originals, places_of
 from bench.data.survey import Survey
 
 NEAR_COPY = 0.98
+TURNED_COPY = 0.995  # higher, since a left eye or hand is much like a flipped right one
 SCENE_LEVELS = (0.8, 0.85, 0.9, 0.95)
-FEWEST_ALIGNED = 6
+FEWEST_ALIGNED, ALIGNED = 6, 0.95
 
 
 def equal_sets(keys: Iterable[Hashable]) -> list[list[int]]:
@@ -50,9 +51,10 @@ def find_groups(survey: Survey, has: NDArray, spec: DataSpec, by_sources: bool =
     pairs, images = survey.pairs, [fact.image for fact in survey.facts]
     count, strict = len(pairs), spec.similarity or NEAR_COPY
     levels = () if spec.similarity else SCENE_LEVELS
-    near = near_links(images, min([strict, *levels]), strict)
+    near = near_links(images, min([strict, *levels]), max(strict, TURNED_COPY))
     hashes = [image.hash for image in images]
-    copies = links_within(equal_sets(hashes))
+    # Blank images, such as the end slices of scans, give nothing away, and would tie all their sources together.
+    copies = links_within(equal_sets(image.hash if any(image.thumbnail) else None for image in images))
 
     def joined(level: float, more: list[Link]) -> list[int]:
         return components(count, copies + more + [link for link, similarity in near.items() if similarity >= level])
@@ -61,7 +63,8 @@ def find_groups(survey: Survey, has: NDArray, spec: DataSpec, by_sources: bool =
     # With a fixed camera or a scanner, distinct images look like copies until what they all share is taken away.
     group_of_distinct = list(dict(zip(hashes, alike)).values())
     distinct, largest = len(group_of_distinct), int(np.bincount(group_of_distinct).max())
-    aligned = not spec.similarity and distinct >= FEWEST_ALIGNED and largest > distinct / 2
+    most_are_alike = largest > distinct / 2 or (largest > 1 and likeness_to_the_average(images) >= ALIGNED)
+    aligned = not spec.similarity and distinct >= FEWEST_ALIGNED and most_are_alike
     if aligned:
         near = near_links(images, min(levels), strict, less_average=True)
         alike = joined(strict, [])
@@ -69,7 +72,11 @@ def find_groups(survey: Survey, has: NDArray, spec: DataSpec, by_sources: bool =
     stated = _stated_links(pairs, spec) + links_within(equal_sets(originals(pairs, places) if spec.group else ()))
     inseparable = joined(strict, stated)
     is_left_to_names = by_sources and spec.group is True and not any(pair.group for pair in pairs)
-    sources, parted = find_sources(pairs, places, has) if is_left_to_names else (None, None)
+
+    def groups_with(sources: Sources) -> list[int]:
+        return joined(strict, stated + links_within(equal_sets(sources.keys)))
+
+    sources, parted = find_sources(pairs, places, has, groups_with) if is_left_to_names else (None, None)
     stated += links_within(equal_sets(sources.keys if sources else ()))
     whole = joined(strict, stated) if sources else inseparable
     # Chains of similar frames can swallow a whole video, so take the loosest level that leaves room to split.

@@ -41,6 +41,14 @@ class _Thumbnails:
         self.coarse = np.einsum("nyixj->nyx", blocks).reshape(len(small), -1) / cell
 
 
+def likeness_to_the_average(images: Sequence[ImageFacts]) -> float:
+    """The correlation that a typical image has with it."""
+    sample = b"".join(image.thumbnail for image in images[:: 1 + len(images) // BLOCK])
+    unit = _Thumbnails(np.frombuffer(sample, np.uint8).reshape(-1, THUMBNAIL_SIDE**2), None).unit
+    average = unit.mean(0)
+    return float(np.median(unit @ average) / max(1e-6, float(np.linalg.norm(average))))
+
+
 def near_links(
     images: Sequence[ImageFacts], least: float, least_if_turned: float, less_average: bool = False
 ) -> dict[Link, float]:

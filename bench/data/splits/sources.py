@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -68,8 +68,13 @@ def places_of(pairs: Sequence[Pair]) -> list[Place]:
     return [place_of(pair.name) for pair in pairs]
 
 
-def find_sources(pairs: Sequence[Pair], places: Sequence[Place], has: NDArray) -> tuple[Sources | None, Sources | None]:
-    """The broadest grouping that leaves enough groups to split, and any named one that is too broad for that."""
+def find_sources(
+    pairs: Sequence[Pair], places: Sequence[Place], has: NDArray, groups_with: Callable[[Sources], list[int]]
+) -> tuple[Sources | None, Sources | None]:
+    """The broadest grouping that leaves enough groups to split, and any named one that is too broad for that.
+
+    `groups_with` gives the groups that result, where copies tie sources to each other.
+    """
     pool = [index for index, pair in enumerate(pairs) if pair.split in (None, "train")] or list(range(len(pairs)))
     too_broad = None
     for sources in _candidates(pairs, places):
@@ -77,11 +82,21 @@ def find_sources(pairs: Sequence[Pair], places: Sequence[Place], has: NDArray) -
         alone = sizes.pop(None, 0)
         if alone > 0.1 * len(pool) or len(sizes) + alone == len(pool):
             continue
-        if len(sizes) < sources.fewest or max(sizes.values()) > LARGEST_SHARE * len(pool):
-            too_broad = too_broad or (sources if sources.fewest == FEWEST_IF_NAMED else None)
-        elif sources.fewest == FEWEST_IF_NAMED or not _are_classes(sources.keys, has):
-            return sources, too_broad
+        is_named = sources.fewest == FEWEST_IF_NAMED
+        if _leave_room(sizes, sources, pool) and _leave_room(_sizes(groups_with(sources), pool), sources, pool):
+            if is_named or not _are_classes(sources.keys, has):
+                return sources, too_broad
+        elif is_named:
+            too_broad = too_broad or sources
     return None, too_broad
+
+
+def _sizes(groups: list[int], pool: list[int]) -> Counter[Hashable]:
+    return Counter(groups[index] for index in pool)
+
+
+def _leave_room(sizes: Counter[Hashable], sources: Sources, pool: list[int]) -> bool:
+    return len(sizes) >= sources.fewest and max(sizes.values()) <= LARGEST_SHARE * len(pool)
 
 
 def _candidates(pairs: Sequence[Pair], places: Sequence[Place]) -> Iterator[Sources]:

@@ -1,6 +1,7 @@
 """Lossless masks whose edges were smoothed all the same, by resizing or by having once been a JPEG."""
 
 from collections.abc import Set
+from itertools import pairwise
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from bench.core.errors import InputError
 from bench.data.masks import lossy
 from bench.data.masks.raw import GREY_TO_COLOUR, TRANSPARENT, levels_apart
 from bench.data.survey import Survey
-from bench.tasks.semantic.tally import Tally, codes_of, stray_values
+from bench.tasks.semantic.tally import Tally, are_levels, codes_of, stray_values
 
 WHITE = 255 * GREY_TO_COLOUR
 FEWEST_NOISY_WHITES = 3
@@ -37,6 +38,18 @@ def nearest_labels(survey: Survey, tally: Tally, named: Set[int]) -> dict[int, i
             "with nearest-neighbour sampling, or set data.lossy_masks = true to give each pixel the nearest real label."
         )
     return {}
+
+
+def rounded_levels(survey: Survey, tally: Tally) -> dict[int, int]:
+    """Tools round mid grey to 127 or to 128. Neighbours that share no mask are one level, if the rest are levels too."""
+    if tally.kind != "grey" or 255 not in tally.solid:
+        return {}
+    solid = sorted(tally.solid)
+    pairs = [(low, high) for low, high in pairwise(solid) if high == low + 1]
+    if not pairs or not are_levels([code for code in solid if code not in dict(pairs)]):
+        return {}
+    share_a_mask = any({low, high} <= set(fact.solid) for low, high in pairs for fact in survey.facts)
+    return {} if share_a_mask else {low: high for low, high in pairs if low > 0}
 
 
 def _true_colours(survey: Survey, tally: Tally, colours: dict[int, int]) -> list[int]:

@@ -60,6 +60,8 @@ def interpret(
         {} if spec.lossy_masks is False or spec.object_ids else blends.nearest_labels(survey, tally, _named(table))
     )
     tally.fold(snapped)
+    if not (table or spec.merge or spec.ignore):
+        tally.fold(blends.rounded_levels(survey, tally))
     object_ids = _object_ids(survey, tally, spec, table, {*layout_void, *ignored_by_value})
     if object_ids:
         table = _fold_objects(tally, object_ids, table)

@@ -107,6 +107,11 @@ def test_blends_of_more_than_two_labels_are_refused_until_snapping_is_asked_for(
     assert len(read(tmp_path, lossy_masks=True).reader.encoding.names) == 3
 
 
+def test_mid_grey_in_two_roundings_is_one_class(tmp_path):
+    write_pairs(tmp_path, [stripes([0, 127, 255]), stripes([0, 128, 255])] * 2)
+    assert classes_and_row(tmp_path) == (["0", "128", "255"], [0, 1, 2])
+
+
 def test_thin_lines_of_several_classes_are_no_blends(tmp_path):
     mask = disc()
     mask[2], mask[5], mask[8] = 60, 120, 180
