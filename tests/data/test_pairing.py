@@ -53,6 +53,45 @@ def test_a_field_of_view_is_not_taken_for_the_labels(tmp_path):
     assert pixels_by_class(inside)[None] == 6 * (FIELD_OF_VIEW == 0).sum()
 
 
+def test_a_field_of_view_beside_a_folder_of_another_name_is_refused(tmp_path):
+    write(tmp_path, "images/{n}.png", {"vessels/{n}.png": first, "mask/{n}.png": lambda n: FIELD_OF_VIEW})
+    with pytest.raises(InputError, match="vessels, and mask") as refusal:
+        read(tmp_path)
+    assert pixels_by_class(following(refusal, tmp_path))["foreground"] == 6 * 16
+
+
+@pytest.mark.parametrize("folder", ["masks/{}", "ManualMask/{}Mask"])
+def test_a_masks_folder_names_its_class_even_if_each_image_has_one(tmp_path, folder):
+    masks = {
+        f"{folder.format(name)}/{{n}}.png": lambda n, k=k: first(n) if n % 2 == k else None
+        for k, name in enumerate(("Left", "Right"))
+    }
+    assert pixels_by_class(read(write(tmp_path, "images/{n}.png", masks))) == {
+        "background": 6 * (AREA - 16),
+        "Left": 48,
+        "Right": 48,
+    }
+
+
+def test_an_array_beside_its_image_is_its_mask_only_if_nothing_else_is(tmp_path):
+    for n in range(4):
+        np.save(write(tmp_path, "{n}.jpg", {}, 4) / f"{n}.npy", squares([1, 2], n))
+    assert len(read(tmp_path).reader.encoding.names) == 3
+    assert len(read(write(tmp_path, "{n}.jpg", {"{n}_mask.png": first}, 4)).reader.encoding.names) == 2
+
+
+def test_slices_along_the_last_axis_are_not_taken_for_classes(tmp_path):
+    np.save(write(tmp_path, "{n}.jpg", {}, 1) / "0_mask.npy", np.dstack([first(0)] * 8))
+    with pytest.raises(InputError, match="If they are slices"):
+        read(tmp_path)
+
+
+def test_a_manifest_may_leave_out_the_folders(tmp_path):
+    rows = "".join(f"{n}.png,{n}.png,{n // 2}\n" for n in range(8))
+    write_text(write_pairs(tmp_path, [stripes([0, 1])] * 8) / "manifest.csv", "image,mask,group\n" + rows)
+    assert len({sample.group for sample in read(tmp_path).samples}) == 4
+
+
 def test_one_region_can_serve_all_images(tmp_path):
     save(write_pairs(tmp_path, [stripes([0, 1])] * 4) / "lens.png", FIELD_OF_VIEW)
     assert pixels_by_class(read(tmp_path, region="lens.png"))[None] == 4 * (FIELD_OF_VIEW == 0).sum()
@@ -262,7 +301,8 @@ def test_bad_labelme_shapes_are_named_before_they_are_drawn(tmp_path, points, mo
 
 
 @pytest.mark.parametrize(
-    ("setting", "pairs", "note"), [("", 6, "show background"), ("skip_if_label_file_missing: true", 4, "are skipped")]
+    ("setting", "pairs", "note"),
+    [("", 6, "background alone"), ("skip_if_label_file_missing: true", 4, "Skipped, as data.yaml says")],
 )
 def test_yolo_images_without_a_label_file(tmp_path, setting, pairs, note):
     write_text(
@@ -273,7 +313,7 @@ def test_yolo_images_without_a_label_file(tmp_path, setting, pairs, note):
         write_text(tmp_path / f"labels/{n}.txt", "7 0 0 0.5 0 0.5 0.5 0 0.5")
     dataset = read(tmp_path)
     assert pixels_by_class(dataset) == {"a": 0, "b": AREA, "background": (pairs - 1) * AREA}
-    assert f"2 images without a label file {note}" in " ".join(dataset.notes)
+    assert f"{note}: 2 images without a label file" in " ".join(dataset.notes)
 
 
 def test_nnunets_ignore_label_is_void_and_its_channels_are_bands(tmp_path):

@@ -120,6 +120,7 @@ def test_a_changed_copy_stays_with_its_original_whatever_its_name(tmp_path, chan
         ("p{s}slice{k}", 6),
         ("TCGA_CS_{s}_19960809_{k}", 6),
         ("PT{s}/{k}", 6),
+        ("P{s}_{k}", 4),
         ("{word}/{k:05}", 9),
         ("{word}_frame{k}", 4),
         ("{word}_tile_{k}_0", 4),
@@ -214,6 +215,22 @@ def test_trainval_gives_training_and_validation(tmp_path):
     assert read(tmp_path).split_sizes == {"train": 10, "val": 2, "test": 3}
     write_text(tmp_path / "val.txt", "0\n1\n2\n3")
     assert read(tmp_path).split_sizes == {"train": 8, "val": 4, "test": 3}
+
+
+@pytest.mark.parametrize("file", ["splits.json", "train_test_split.yaml"])
+def test_a_mapping_can_give_the_splits(tmp_path, file):
+    write_named(tmp_path, [f"{n:03}" for n in range(15)])
+    write_text(tmp_path / file, {"train": [*range(12)], "test": ["012.png", 13, 14]})
+    assert held_out(read(tmp_path)) == dict.fromkeys((12, 13, 14), "test")
+
+
+def test_lists_of_folds_are_refused_until_one_is_chosen(tmp_path):
+    for fold, split in np.ndindex(2, 2):
+        names = "\n".join(str(n) for n in range(16) if n % 2 == (fold + split) % 2)
+        write_text(write_pairs(tmp_path, [MASK] * 16) / f"{('train', 'val')[split]}_fold{fold}.txt", names)
+    with pytest.raises(InputError, match="are folds"):
+        read(tmp_path)
+    assert read(tmp_path, splits={"train_fold0": "train", "val_fold0": "val"}).split_sizes["val"] == 8
 
 
 def test_file_names_can_give_the_splits(tmp_path):

@@ -65,6 +65,8 @@ def _in_the_first_layout_that_fits(listing: Listing, spec: DataSpec) -> Found:
         found = LAYOUTS[name](listing, spec)
         if found and (found.pairs or found.problems):
             return found
+    if not chosen and (found := folders.find(listing.with_all_arrays(), spec)):  # a.npy as the mask of a.jpg
+        return found
     raise unread.nothing_pairs(listing, spec)
 
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from bench.core.errors import counted
+from bench.core.errors import InputError, counted
 from bench.core.spec import DataSpec
 from bench.data.images.source import ARRAY_SUFFIX, ImageSource
 from bench.data.layouts import band_files, several_masks
@@ -29,10 +29,14 @@ def find(listing: Listing, spec: DataSpec) -> Found | None:
     matched, other_kinds = several_masks.one_kind(_without_figures(all_matched), root, found)
     if not matched:
         return None
+    if not spec.masks:
+        _refuse_a_field_of_view(matched, images, listing)
     labels = several_masks.label_sources(matched, root, found, are_stated=bool(spec.masks))
     if empty := _known_to_be_empty(images, matched):
         labels |= dict.fromkeys(empty, MaskParts((), ()))
-        found.notes.append(f"{counted(len(empty), 'image')}, as in {folder_of(empty[0].path)}, show background alone.")
+        found.notes.append(
+            f"Taken as background alone: {counted(len(empty), 'image')}, as in {folder_of(empty[0].path)}."
+        )
     for image, label in labels.items():
         files = files_of.get(image, {})
         if tuple(files) != found.band_files:
@@ -56,6 +60,19 @@ def _without_figures(matched: several_masks.Masks) -> several_masks.Masks:
     return {image: masks for image, masks in matched.items() if image not in apart}
 
 
+def _refuse_a_field_of_view(matched: several_masks.Masks, images: list[Place], listing: Listing) -> None:
+    """Where all masks are one area and another folder has as many files, the labels are rather in that."""
+    others = Counter(folder_of(image.path) for image in images if image not in matched)
+    sizes = set(Counter(folder_of(image.path) for image in matched).values())
+    rival = next((folder for folder, count in others.items() if count in sizes), None)
+    masks = [own[0] for own in matched.values()]
+    if rival and several_masks.is_one_region(masks, listing.root):
+        raise InputError(
+            f"Several folders could hold the labels: {rival}, and {folder_of(masks[0].path)}, which marks nearly the "
+            f"same area in every image. Name the right one, as in --set 'data.masks={rival.rpartition('/')[2]}'."
+        )
+
+
 def _known_to_be_empty(images: list[Place], matched: several_masks.Masks) -> list[Place]:
     labelled = {folder_of(image.path) for image in matched}
     unlabelled = [image for image in images if image not in matched and folder_of(image.path) not in labelled]
@@ -77,14 +94,14 @@ def _report_unpaired(
         return
     used = [*matched, *(mask for own in matched.values() for mask in own)]
     suffixes = Counter(split_name(place.path)[2] for place in used)
-    labelled_splits = {place.folder.split for place in (*used, *masks)}
+    labelled_splits = {place.folder.split or split_in(place.stem) for place in (*used, *masks)}
     labelled_folders = {folder_of(place.path) for place in used}
 
     def is_a_stray_array(place: Place) -> bool:
         return split_name(place.path)[2] == ARRAY_SUFFIX and not suffixes[ARRAY_SUFFIX]
 
     for image in images:
-        folder, split = folder_of(image.path), image.folder.split
+        folder, split = folder_of(image.path), image.folder.split or split_in(image.stem)
         # Challenges ship test images without masks, and datasets ship previews outside their image folders.
         withheld = split not in ("train", "val", None) and split not in labelled_splits
         is_named = image.folder.role or split_in(folder.rpartition("/")[2])

@@ -123,7 +123,7 @@ def _left_out_as_empty(
         return []
     empty = [path for path in listing.images if path not in listed and folder_of(path) in folders]
     if empty:
-        found.notes.append(f"{counted(len(empty), 'image')} that {file} leaves out show background alone.")
+        found.notes.append(f"Taken as background alone: {counted(len(empty), 'image')} that {file} leaves out.")
     return empty
 
 

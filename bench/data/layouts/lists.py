@@ -4,9 +4,9 @@ import re
 
 from bench.core.spec import DataSpec
 from bench.data.layouts.found import Found
-from bench.data.layouts.given_splits import lines_of, named_lists
 from bench.data.layouts.listing import Listing
 from bench.data.layouts.names import folder_of
+from bench.data.layouts.split_lists import lines_of, named_lists
 from bench.data.pairs import Pair
 
 _PATH = r"""["']?(.+?\.(?:jpe?g|png|tiff?|bmp|webp|gif|avif|npy))["']?"""

@@ -8,9 +8,10 @@ from bench.core.spec import DataSpec
 from bench.data.classfile import ClassTable, is_background
 from bench.data.images.source import IMAGE_SUFFIXES, ImageSource
 from bench.data.layouts.found import Found
-from bench.data.layouts.given_splits import IMAGE_HEADINGS, SPLIT_HEADINGS, split_called
 from bench.data.layouts.listing import Listing
-from bench.data.layouts.names import folder_of, naturally, split_name, stem_of
+from bench.data.layouts.names import fold, folder_of, naturally, split_name, stem_of
+from bench.data.layouts.roles import read_folder
+from bench.data.layouts.split_lists import IMAGE_HEADINGS, SPLIT_HEADINGS, split_called
 from bench.data.masks.files import MaskFile, MaskParts
 from bench.data.masks.raw import LabelSource
 from bench.data.pairs import Pair
@@ -32,9 +33,10 @@ def find(listing: Listing, spec: DataSpec) -> Found | None:
         return None
     found = Found(f"the manifest {', '.join(tables)}")
     rows_of: dict[tuple[tuple[str, ...], str | None], list[Row]] = defaultdict(list)
+    by_name = _by_bare_name(listing)
     for file, rows in tables.items():
         for row in rows:
-            if located := _located(row, file, listing, found):
+            if located := _located(row, file, listing, by_name, found):
                 rows_of[located[0], _split(row, file, spec)].append(row | {"mask": located[1]})
     labels = _Labels([list({row["mask"]: row for row in rows}.values()) for rows in rows_of.values()], listing, found)
     for ((image, *more_bands), split), rows, label in zip(rows_of, rows_of.values(), labels.sources()):
@@ -73,13 +75,26 @@ def _locate(written: str, file: str, listing: Listing) -> str | None:
     return listing.relative(path) if is_there else listing.locate(written, folder_of(file))
 
 
-def _located(row: Row, file: str, listing: Listing, found: Found) -> tuple[tuple[str, ...], str] | None:
+def _by_bare_name(listing: Listing) -> dict[tuple[str, str], str]:
+    """For a manifest that leaves out folders: each file whose name no other image, or no other mask, has."""
+    paths = defaultdict(list)
+    for path in listing.images:
+        paths[read_folder(folder_of(path)).role or "image", fold(path.rpartition("/")[2])].append(path)
+    return {key: own[0] for key, own in paths.items() if len(own) == 1}
+
+
+def _located(
+    row: Row, file: str, listing: Listing, by_name: dict[tuple[str, str], str], found: Found
+) -> tuple[tuple[str, ...], str] | None:
     """The paths of a row's image files, and of its mask."""
     if not row["mask"]:
         return None
     whole = _locate(row["image"], file, listing)
     written = [*([row["image"]] if whole else row["image"].split(BETWEEN_BAND_FILES)), row["mask"]]
-    paths = [_locate(path.strip(), file, listing) for path in written]
+    roles = ["image"] * (len(written) - 1) + ["mask"]
+    paths = [
+        _locate(path.strip(), file, listing) or by_name.get((role, fold(path))) for path, role in zip(written, roles)
+    ]
     found.problems += [f"{name}: listed in {file}, but not found" for name, path in zip(written, paths) if not path]
     *images, mask = [path for path in paths if path] or [""]
     return (tuple(images), mask) if all(paths) else None

@@ -12,9 +12,9 @@ from bench.data.images.photos import open_image
 from bench.data.images.source import ARRAY_SUFFIX
 from bench.data.layouts import folders
 from bench.data.layouts.found import Found
-from bench.data.layouts.given_splits import named_lists
 from bench.data.layouts.listing import Listing
 from bench.data.layouts.names import fold, folder_of, split_in, stem_of, without_suffix
+from bench.data.layouts.split_lists import named_lists
 from bench.data.layouts.unread import NothingPairs
 from bench.data.masks.files import MaskFile
 from bench.data.masks.raw import RawMask

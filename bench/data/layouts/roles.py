@@ -20,7 +20,7 @@ DRAWING_WORDS = {"visualization", "visualizations", "visualisation", "visualisat
 FILLER_WORDS = {"dir", "ground", "jpeg", "jpg", "png", "data", "set", "approved", "full", "701"}
 _MARKS = r"masks?|labels?|gt|seg|segmentation|annot|annotation|fuse|anno|ann"
 MASK_SUFFIX = re.compile(rf"(.+?)[-_. ]+(?:({_MARKS})|l|m|lab)")
-NAME_MARK = re.compile(rf"^(?:{_MARKS}|images?|img)[-_. ]*|[-_. ]+(?:images?|img|sat|rgb)$")
+NAME_MARK = re.compile(rf"^(?:{_MARKS}|images?|img)[-_. ]*|[-_. ]+(?:images?|img|sat|rgb|volume)$")
 MARK_ANYWHERE = re.compile(rf"(?<![a-z])(?:{_MARKS})(?![a-z])")
 SEPARATOR = re.compile(r"[-_. ]+")
 JPEG = (".jpg", ".jpeg")
@@ -61,7 +61,9 @@ def read_folder(folder: str) -> FolderName:
         if KNOWN_WORDS.intersection(found):
             left = " ".join(word for word in found if word not in KNOWN_WORDS and word not in FILLER_WORDS)
         rest += [left] if left else []
-        if own_role := _role_of(found):
+        own_role = _role_of(found)
+        is_a_class_of_masks = own_role == role == "mask" and left  # as in Masks/leftMask/
+        if own_role and not is_a_class_of_masks:
             role, kind, inner = own_role, " ".join(word for word in found if word not in SPLIT_WORDS), 0
         elif left and role:
             inner += 1
@@ -151,7 +153,9 @@ class _Sorter:
         extended = [(folder, stem) for stem in beginnings(place.stem)]
         if self.share_a_folder and any(other in self.stems for other in extended):
             return True
-        beside_its_jpeg = suffix == ".png" and any(other in self.jpegs for other in [(folder, place.stem), *extended])
+        beside_its_jpeg = suffix in (".png", ".npy") and any(
+            other in self.jpegs for other in [(folder, place.stem), *extended]
+        )
         return beside_its_jpeg or bool(MARK_ANYWHERE.search(place.stem))
 
 

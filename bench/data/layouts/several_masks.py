@@ -41,7 +41,7 @@ def one_kind(masks: Masks, root: Path, found: Found) -> tuple[Masks, set[str]]:
         return masks, set()
     folders = {kind: folder_of(own[0].path) for kind, own in rivals.items()}
     arrays = {kind for kind, own in rivals.items() if split_name(own[0].path)[2] == ARRAY_SUFFIX}
-    regions = {kind for kind, own in rivals.items() if _is_one_region(own, root)}
+    regions = {kind for kind, own in rivals.items() if is_one_region(own, root)}
     left = [kind for kind in rivals if kind not in regions]
     left = [kind for kind in left if kind not in arrays] or left
     if len(left) != 1:
@@ -84,7 +84,7 @@ def _iou(first: NDArray, second: NDArray) -> float:
     return int((first & second).sum()) / max(1, int((first | second).sum()))
 
 
-def _is_one_region(masks: list[Place], root: Path) -> bool:
+def is_one_region(masks: list[Place], root: Path) -> bool:
     """As a camera's field of view is."""
     sample = _foregrounds(_spread(masks), root)
     large = [inside for inside in sample if inside is not None and _is_large_and_central(inside)]
@@ -100,16 +100,16 @@ def label_sources(masks: Masks, root: Path, found: Found, are_stated: bool) -> d
     """Where files stand for classes, `found` gets their table."""
     masks = {image: _without_repeats(own, root) for image, own in masks.items()}
     several = [image for image, own in masks.items() if len(own) > 1]
-    if not several:
+    if not several and not _are_in_folders_of_classes(masks, root):
         return {image: MaskFile(root / mask.path) for image, (mask,) in masks.items()}
     names = {mask: _part_name(image, mask) for image, own in masks.items() for mask in own}
-    if versions := _versions([masks[image] for image in _spread(several)], names, root):
+    if several and (versions := _versions([masks[image] for image in _spread(several)], names, root)):
         namesakes = {image: [mask for mask in own if mask.stem == image.stem] for image, own in masks.items()}
         if not are_stated or any(len(own) != 1 for own in namesakes.values()):
             raise _several_versions(versions)
         return {image: MaskFile(root / mask.path) for image, (mask,) in namesakes.items()}
     counts = Counter(names.values())
-    are_classes = len(counts) > 1 and "" not in counts and len(counts) <= len(names) / 2
+    are_classes = len(counts) > 1 and "" not in counts and (len(counts) <= len(names) / 2 or not several)
     if are_classes:
         classes = ["background", *sorted((name for name in counts if not is_background(name)), key=naturally)]
         found.table = ClassTable.of("the masks' files and folders", dict(enumerate(_as_written(classes, names))))
@@ -121,6 +121,18 @@ def label_sources(masks: Masks, root: Path, found: Found, are_stated: bool) -> d
         return MaskParts(tuple(root / mask.path for mask in own), tuple(ids), are_objects=not are_classes)
 
     return {image: joined(sorted(own, key=lambda mask: naturally(mask.path))) for image, own in masks.items()}
+
+
+def _are_in_folders_of_classes(masks: Masks, root: Path) -> bool:
+    """Each image shows one class, and only its mask's folder tells which. Numbered folders are batches instead."""
+    if any(
+        not mask.folder.inner or mask.folder.rest[-1] in (*image.folder.rest, image.stem)
+        for image, (mask,) in masks.items()
+    ):
+        return False
+    folders = {mask.folder.rest[-1] for (mask,) in masks.values()}
+    are_named = 1 < len(folders) <= len(masks) / 2 and not any(re.search(r"\d", folder) for folder in folders)
+    return are_named and all(part is not None for part in _foregrounds(_spread([m for (m,) in masks.values()]), root))
 
 
 def _without_repeats(masks: list[Place], root: Path) -> list[Place]:

@@ -175,8 +175,8 @@ def find(listing: Listing, spec: DataSpec) -> Found | None:
                 continue
             found.pairs.append(Pair(image, ImageSource(listing.root / image), label, split))
     if not has_masks and (unlabelled := len({i for images, _, texts, _ in partners for i in images if i not in texts})):
-        fate = f"are skipped, as {described.file} says" if skips_unlabelled else "show background alone"
-        found.notes.append(f"{counted(unlabelled, 'image')} without a label file {fate}.")
+        fate = f"Skipped, as {described.file} says" if skips_unlabelled else "Taken as background alone"
+        found.notes.append(f"{fate}: {counted(unlabelled, 'image')} without a label file.")
     found.pairs = _without_a_repeated_training_split(found.pairs)
     found.description = f"Ultralytics {described.file} with {'masks' if has_masks else 'polygons'}"
     found.table = _table(described.file, names, settings.get("label_mapping") or {}, has_masks)
@@ -224,8 +224,8 @@ def find_without_yaml(listing: Listing, spec: DataSpec) -> Found | None:
     for image in images:
         label = YoloPolygons((listing.root / texts[image],) if image in texts else (), tuple(names))
         found.pairs.append(Pair(image, ImageSource(listing.root / image), label, split_in(folder_of(image))))
-    if len(images) > len(texts):
-        found.notes.append(f"{counted(len(images) - len(texts), 'image')} without a label file show background alone.")
+    if unlabelled := len(images) - len(texts):
+        found.notes.append(f"Taken as background alone: {counted(unlabelled, 'image')} without a label file.")
     return found
 
 

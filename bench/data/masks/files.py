@@ -14,6 +14,8 @@ from bench.data.images.photos import is_deep, read_photo
 from bench.data.masks.raw import TRANSPARENT, RawMask, channels, histogram, is_grey, pack
 
 MOST_PAGES_OF_CLASSES = 64
+MOST_OPACITIES = 8  # that labels would be painted with
+MOST_OVERLAP = 2.5  # classes on a labelled pixel, on average
 
 
 @dataclass(frozen=True)
@@ -112,7 +114,9 @@ def _from_picture(image: Image.Image, lossy: bool = False) -> RawMask:
     words = np.asarray(image.convert("RGBA")).view(">u4")[..., 0].astype(np.uint32)
     colours = words >> 8
     if image.has_transparency_data:
-        colours[(words & 255) == 0] = TRANSPARENT
+        alpha = words & 255
+        has_soft_edges = len(histogram(alpha)[0]) > MOST_OPACITIES
+        colours[alpha <= (alpha.max() // 2 if has_soft_edges else 0)] = TRANSPARENT
     if is_grey(colours).all():
         return RawMask("grey", colours.astype(np.uint8), lossy=lossy)
     return RawMask("colour", colours, lossy=lossy)
@@ -128,6 +132,10 @@ def _from_levels(levels: Levels) -> RawMask:
     if values.shape[2] == 1 or (levels.is_colour and (values == values[..., :1]).all()):
         return _from_ids(values[..., 0], levels.no_data)
     if all(len(np.setdiff1d(histogram(plane)[0], [0])) <= 1 for plane in values.transpose(2, 0, 1)):
+        if np.count_nonzero(values) > MOST_OVERLAP * np.count_nonzero(values.any(2)):
+            raise ValueError(
+                "its bands overlap too much to be classes. If they are slices, save them as the first axis"
+            )
         planes = enumerate((plane != 0 for plane in values.transpose(2, 0, 1)), 1)
         return RawMask("grey", layered(values.shape[:2], planes)[0], planes=values.shape[2])
     if values.shape[2] == 3 and 0 <= values.min() <= values.max() <= 255:
@@ -144,6 +152,6 @@ def _from_ids(values: NDArray, no_data: float | None = None) -> RawMask:
         valid &= values != no_data
     values = np.where(valid, values, 0)
     if values.max() >= TRANSPARENT or (values != values.astype(np.int32)).any():
-        raise ValueError(f"its values are not whole numbers below {TRANSPARENT:,}")
+        raise ValueError(f"its values are not whole numbers below {TRANSPARENT:,}. Round them, or save ids")
     ids = values.astype(np.uint16 if values.max() < 1 << 16 else np.uint32)
     return RawMask("grey", ids, valid=None if valid.all() else valid)

@@ -25,7 +25,8 @@ NAMED_SOURCE = re.compile(
 NAMED_PART = re.compile(rf"(.*?[^\W_])[-_. ]*(?<![a-z])(?:(?:slice|frame|tile|patch)[-_ ]?\d|(?:{_CHANGES})(?![a-z]))")
 YEAR = re.compile(r"\D*(19|20)\d\d")
 # The fewest groups that must remain. The less a name proves, the more: folders may just as well be kinds of defect.
-FEWEST_IF_NAMED, FEWEST_IF_NUMBERED, FEWEST_FOLDERS = 3, 5, 8
+FEWEST_IF_NAMED, FEWEST_IF_NUMBERED, FEWEST_FOLDERS = 3, 4, 8
+FEWEST_IN_A_GIVEN_TEST_SPLIT = 5  # where groups can no longer stop a leak, and only widen the intervals
 LARGEST_SHARE = 0.6
 MOST_LEVELS = 3
 
@@ -71,22 +72,25 @@ def places_of(pairs: Sequence[Pair]) -> list[Place]:
 def find_sources(
     pairs: Sequence[Pair], places: Sequence[Place], has: NDArray, groups_with: Callable[[Sources], list[int]]
 ) -> tuple[Sources | None, Sources | None]:
-    """The broadest grouping that leaves enough groups to split, and any named one that is too broad for that.
+    """The broadest grouping that leaves enough groups to split, and any that is too broad for that.
 
     `groups_with` gives the groups that result, where copies tie sources to each other.
     """
     pool = [index for index, pair in enumerate(pairs) if pair.split in (None, "train")] or list(range(len(pairs)))
-    too_broad = None
+    too_broad, has_all_splits = None, {"val", "test"} <= {pair.split for pair in pairs}
     for sources in _candidates(pairs, places):
         sizes = Counter(sources.keys[index] for index in pool)
         alone = sizes.pop(None, 0)
         if alone > 0.1 * len(pool) or len(sizes) + alone == len(pool):
             continue
         is_named = sources.fewest == FEWEST_IF_NAMED
+        in_test = {key for key, pair in zip(sources.keys, pairs) if pair.split == "test"}
+        if has_all_splits and not is_named and len(in_test) < FEWEST_IN_A_GIVEN_TEST_SPLIT:
+            continue
         if _leave_room(sizes, sources, pool) and _leave_room(_sizes(groups_with(sources), pool), sources, pool):
             if is_named or not _are_classes(sources.keys, has):
                 return sources, too_broad
-        elif is_named:
+        elif is_named or (sources.fewest == FEWEST_IF_NUMBERED and 1 < len(sizes) < sources.fewest):
             too_broad = too_broad or sources
     return None, too_broad
 

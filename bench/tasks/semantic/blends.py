@@ -41,7 +41,7 @@ def nearest_labels(survey: Survey, tally: Tally, named: Set[int]) -> dict[int, i
 
 
 def rounded_levels(survey: Survey, tally: Tally) -> dict[int, int]:
-    """Tools round mid grey to 127 or to 128. Neighbours that share no mask are one level, if the rest are levels too."""
+    """Tools round mid grey to 127 or to 128. Among levels, neighbours that never share a mask are one."""
     if tally.kind != "grey" or 255 not in tally.solid:
         return {}
     solid = sorted(tally.solid)

@@ -4,6 +4,7 @@ from collections.abc import Set
 
 import numpy as np
 
+from bench.data.layouts.names import words
 from bench.data.masks.files import MaskParts
 from bench.data.masks.raw import as_codes
 from bench.data.survey import Survey
@@ -13,6 +14,8 @@ MASKS_LOOKED_AT = 16
 # Below these, classes are the likelier reading: a liver and its tumour are also numbered 1 and 2, in one piece each.
 LEAST_HIGHEST_COUNT, FEWEST_DIFFERENT_COUNTS = 4, 3
 FEWEST_ONE_OFF_IDS, FEWEST_CROWDED_IDS, CROWD = 24, 64, 10
+LEAST_HIGHEST_WITH_GAPS, LEAST_SHARE_KEPT = 8, 0.6
+OBJECT_WORDS = {"instance", "instances", "inst"}
 MOST = 0.9
 LEAST_SHARE_WHOLE, LEAST_SHARE_FREE = 0.75, 0.5
 
@@ -30,18 +33,25 @@ def is_known_to_number_objects(survey: Survey) -> bool:
 
 def seems_to_number_objects(survey: Survey, tally: Tally, ids: Set[int]) -> bool:
     """`ids` are the codes other than background and void."""
-    if len(ids) < LEAST_HIGHEST_COUNT or any(fact.planes or fact.objects is not None for fact in survey.facts):
+    if len(ids) < 2 or any(fact.planes or fact.objects is not None for fact in survey.facts):
+        return False
+    folders = survey.pairs[0].label.files[0].parts[-2:] if survey.pairs[0].label.files else ()
+    is_called_so = not OBJECT_WORDS.isdisjoint(word for part in folders for word in words(part))
+    if len(ids) < LEAST_HIGHEST_COUNT and not is_called_so:
         return False
     in_each = [own for fact in survey.facts if (own := ids & set(codes_of(fact, tally.kind).tolist()))]
-    counts = [len(own) for own in in_each]
-    from_one = sum(max(own) == len(own) for own in in_each) >= MOST * len(in_each)
-    are_counted = from_one and len(set(counts)) >= FEWEST_DIFFERENT_COUNTS and max(counts) >= LEAST_HIGHEST_COUNT
+    counts, highest = np.array([len(own) for own in in_each]), np.array([max(own) for own in in_each])
+    from_one = np.mean(counts == highest) >= MOST
+    are_counted = from_one and (is_called_so or len(set(counts)) >= FEWEST_DIFFERENT_COUNTS)
+    # Cropping and clean-up remove some objects. Classes that are merely absent leave the highest id much as it is.
+    vary_widely = highest.max() >= LEAST_HIGHEST_WITH_GAPS and np.quantile(highest, 0.25) <= 0.75 * highest.max()
+    are_counted_with_gaps = vary_widely and np.mean(counts >= LEAST_SHARE_KEPT * highest) >= MOST
     are_one_off = len(ids) >= FEWEST_ONE_OFF_IDS and np.mean([tally.masks[code] == 1 for code in ids]) >= MOST
-    are_crowded = len(ids) > FEWEST_CROWDED_IDS and np.median(counts) >= CROWD and max(counts) > 1.3 * min(counts)
-    if not (are_counted or are_one_off or are_crowded):
+    are_crowded = len(ids) > FEWEST_CROWDED_IDS and np.median(counts) >= CROWD and counts.max() > 1.3 * counts.min()
+    if not (are_counted or are_counted_with_gaps or are_one_off or are_crowded):
         return False
     whole, free = _how_they_lie(survey, tally, ids)
-    return whole >= LEAST_SHARE_WHOLE and (free >= LEAST_SHARE_FREE or (from_one and max(counts) > CROWD))
+    return whole >= LEAST_SHARE_WHOLE and bool(free >= LEAST_SHARE_FREE or (from_one and counts.max() > CROWD))
 
 
 def _how_they_lie(survey: Survey, tally: Tally, ids: Set[int]) -> tuple[float, float]:

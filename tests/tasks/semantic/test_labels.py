@@ -160,6 +160,19 @@ def test_class_ids_stay_classes(tmp_path, mask):
     assert len(dataset.reader.encoding.names) > 3 and dataset.objects is None
 
 
+def test_objects_with_gaps_or_in_a_folder_of_instances(tmp_path):
+    masks = [squares([k for k in range(1, 6 + n) if (k + n) % 5], n) for n in range(12)]
+    assert read(write_pairs(tmp_path / "gaps", masks)).objects == sum(len(np.unique(mask)) - 1 for mask in masks)
+    (write_pairs(tmp_path / "few", [squares([1, 2])] * 3) / "masks").rename(tmp_path / "few/instance_masks")
+    assert read(tmp_path / "few").objects == 6
+
+
+def test_soft_opacity_ends_halfway(tmp_path):
+    alpha = np.asarray(SMOOTHINGS["blurred"](Image.fromarray(disc())))
+    dataset = read(write_pairs(tmp_path, [np.dstack([np.full((64, 64, 3), 255, np.uint8), alpha])] * 3))
+    np.testing.assert_array_equal(labels_of(dataset), alpha > 127)
+
+
 def test_the_user_can_say_what_ids_are(tmp_path):
     write_pairs(tmp_path / "many", [OBJECT_IDS["counted from 1"](n) for n in range(12)])
     assert len(read(tmp_path / "many", object_ids=False).reader.encoding.names) == 6
