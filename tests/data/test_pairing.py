@@ -239,7 +239,8 @@ def test_a_manifest_expresses_bands_classes_splits_and_groups(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("row", "message"), [("a.png,masks/0.png,", r"a\.png: listed in"), ("images/0.png,masks/0.png,x", "split 'x'")]
+    ("row", "message"),
+    [("a.png,masks/0.png,", r"a\.png: listed in"), ("images/0.png,masks/0.png,x", "split 'x'"), ("", "a row under it")],
 )
 def test_a_manifests_mistakes_are_named(tmp_path, row, message):
     write_text(write_pairs(tmp_path, [stripes([0, 1])] * 3) / "manifest.csv", f"image,mask,split\n{row}\n")

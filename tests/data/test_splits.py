@@ -2,8 +2,10 @@
 
 import json
 import shutil
+import sqlite3
 import tempfile
 from collections import defaultdict
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +13,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image, ImageEnhance
-from support import photo, read, save, scene, splits_of, squares, stripes, write_pairs, write_text
+from support import FIXTURES, photo, read, save, scene, splits_of, squares, stripes, write_pairs, write_text
 
 import bench
 from bench.core.errors import InputError
@@ -349,14 +351,11 @@ def test_new_images_fill_up_the_shares(tmp_path):
     assert grown["splits"] == {"train": 70, "val": 15, "test": 15}
 
 
-def test_splits_that_were_only_checked_give_way_to_a_new_grouping(tmp_path):
-    data = write_named(tmp_path / "data", [f"{'abcdef'[n % 6]}{n}" for n in range(36)])
-    bench.check(data, out=tmp_path)
-    assert bench.check(data, out=tmp_path, settings={"data.group": "/(.)"})["splits"] == {
-        "train": 24,
-        "val": 6,
-        "test": 6,
-    }
+def test_splits_that_were_only_checked_give_way_to_another_grouping(tmp_path):
+    data = write_named(tmp_path / "data", [f"case{n % 3}_{n}" for n in range(36)])
+    for group, sizes in ((True, [12, 12, 12]), (False, [25, 6, 5])):
+        found = bench.check(data, out=tmp_path, settings={"data.group": group})
+        assert list(found["splits"].values()) == sizes
 
 
 def test_a_study_binds_its_splits_and_lists_them(toy):
@@ -372,9 +371,21 @@ def test_a_study_binds_its_splits_and_lists_them(toy):
         for n in range(3):
             save(toy.folder / folder / f"images/new{n}{forget}.png", photo(n + 9 * forget))
             save(toy.folder / folder / f"masks/new{n}{forget}.png", squares([1]))
-        files = bench.check(toy.folder / folder, out=toy.folder, settings={"data.similarity": 1})["files"]
+        files = bench.check(toy.folder / folder, out=toy.folder, settings={"data.group": False})["files"]
         kept = [f"{file['image']},{file['split']}" for file in files if "new" not in file["image"]]
         assert listed[0] == "image,split,group" and kept == [row.rpartition(",")[0] for row in listed[1:]]
+
+
+def test_a_format_1_project_keeps_its_test_images(tmp_path):
+    shutil.copytree(FIXTURES / "format-1/studies", tmp_path / "studies")
+    names = [f"patient{n // 5}_{n}" for n in range(40)]
+    stored = [f"images/{name}.png" for name in names[:30:6]]
+    with closing(sqlite3.connect(tmp_path / "studies/bench.db")) as database, database:
+        change = "UPDATE bench_comparisons SET dataset = json_set(dataset, '$.test_names', json(?))"
+        database.execute(change, [json.dumps(stored)])
+    for count in (30, 35):
+        files = bench.check(write_named(tmp_path / "data", names[:count]), out=tmp_path)["files"]
+        assert [f["image"] for f in files if f["split"] == "test" and int(f["image"][16:-4]) < 30] == stored
 
 
 def test_a_damaged_record_is_named(tmp_path):

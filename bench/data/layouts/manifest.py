@@ -57,11 +57,11 @@ def _tables(listing: Listing, spec: DataSpec) -> dict[str, list[Row]]:
     chosen = [spec.manifest] if spec.manifest else [file for file in files if stem_of(file) == "manifest"]
     tables = {}
     for file in chosen or files:
-        if chosen:
-            read_text(listing.root / file)  # for its messages
-        rows = read_rows(listing.root / file, HEADINGS, lambda roles: {"image", "mask"} <= roles) or []
-        if spec.manifest and not rows:
+        is_empty = bool(chosen) and not read_text(listing.root / file).strip()
+        rows = read_rows(listing.root / file, HEADINGS, lambda roles: {"image", "mask"} <= roles)
+        if is_empty or (chosen and rows == []) or (spec.manifest and not rows):
             raise InputError(f"{file} needs a header with the columns image and mask, and a row under it.")
+        rows = rows or []
         masks = (_locate(row["mask"], file, listing) for row in rows)
         if rows and (chosen or any(mask and split_name(mask)[2] in IMAGE_SUFFIXES for mask in masks)):
             tables[file] = rows

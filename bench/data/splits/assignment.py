@@ -90,6 +90,6 @@ def _parted(splits: list[str], groups: Groups) -> list[str]:
         raise InputError(
             "Every training image is a duplicate, near-duplicate or data.group match of a validation or test image. "
             "Separate the splits, or if the images differ, set data.similarity = 1, which groups exact copies only. "
-            "If the splits were made before these were grouped, set another data.split_seed."
+            "If this project made the splits before these were alike, set another data.split_seed."
         )
     return splits

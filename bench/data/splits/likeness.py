@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from bench.core.threads import usable_cores
 from bench.data.images.facts import THUMBNAIL_SIDE, ImageFacts
 
 NEIGHBOURS, TURNED_NEIGHBOURS = 8, 2
@@ -14,8 +15,9 @@ COARSE_SIDE = 4
 LEAST_CONTRAST_RATIO = 0.7
 AT_ANY_CONTRAST = 0.95  # as a brightened or darkened copy has
 Link = tuple[int, int]
-# Of [images, rows, columns]. The quarter turn the other way is the same link, seen from its other end.
-TURNS: tuple[Callable[[NDArray], NDArray], ...] = (
+Turn = Callable[[NDArray], NDArray]  # of [images, rows, columns]
+# The quarter turn the other way is the same link, seen from its other end.
+TURNS: tuple[Turn, ...] = (
     lambda x: x[:, :, ::-1],
     lambda x: x[:, ::-1],
     lambda x: x[:, ::-1, ::-1],
@@ -29,7 +31,7 @@ class _Thumbnails:
     """Each as a vector of length one, so that a dot product is a correlation."""
 
     def __init__(self, small: NDArray, average: NDArray | None) -> None:
-        self.unit = small.reshape(len(small), -1).astype(np.float32)
+        self.unit = small.reshape(-1, THUMBNAIL_SIDE**2).astype(np.float32)
         if average is not None:
             self.unit -= average
         self.unit -= self.unit.mean(1, keepdims=True)
@@ -38,7 +40,7 @@ class _Thumbnails:
         cell = THUMBNAIL_SIDE // COARSE_SIDE
         # Block sums scaled like this never overstate a distance, so a radius excludes no true match.
         blocks = self.unit.reshape(-1, COARSE_SIDE, cell, COARSE_SIDE, cell)
-        self.coarse = np.einsum("nyixj->nyx", blocks).reshape(len(small), -1) / cell
+        self.coarse = np.einsum("nyixj->nyx", blocks).reshape(-1, COARSE_SIDE**2) / cell
 
 
 def likeness_to_the_average(images: Sequence[ImageFacts]) -> float:
@@ -66,22 +68,29 @@ def near_links(
     shown = np.flatnonzero(upright.contrast > 1e-6)
     tree = KDTree(upright.coarse[shown])
 
-    def matches(turn: Callable[[NDArray], NDArray], count: int, level: float) -> Iterable[tuple[Link, float]]:
+    def coarse(turn: Turn, rows: NDArray) -> NDArray:
+        if average is not None:  # which does not turn with the image
+            return _Thumbnails(turn(small[rows]), average).coarse
+        return turn(upright.coarse[rows].reshape(-1, COARSE_SIDE, COARSE_SIDE)).reshape(len(rows), -1)
+
+    def matches(turn: Turn | None, count: int, level: float) -> Iterable[tuple[Link, float]]:
         for start in range(0, len(shown), BLOCK):
             asked = shown[start : start + BLOCK]
-            block = _Thumbnails(turn(small[asked]), average)
-            nearest = tree.query(block.coarse, count + 1, distance_upper_bound=np.sqrt(2 * (1 - level)), eps=1)[1]
-            for column in nearest.T:
-                first = np.flatnonzero(column < len(shown))
-                second = shown[column[first]]
-                similarity = np.einsum("ij,ij->i", block.unit[first], upright.unit[second])
-                fainter, stronger = np.sort([block.contrast[first], upright.contrast[second]], axis=0)
+            points, radius = coarse(turn, asked) if turn else upright.coarse[asked], np.sqrt(2 * (1 - level))
+            for nearest in tree.query(points, count + 1, eps=1, distance_upper_bound=radius, workers=usable_cores())[
+                1
+            ].T:
+                is_found = nearest < len(shown)
+                first, second = asked[is_found], shown[nearest[is_found]]
+                turned, rows = (_Thumbnails(turn(small[first]), average), slice(None)) if turn else (upright, first)
+                similarity = np.einsum("ij,ij->i", turned.unit[rows], upright.unit[second])
+                fainter, stronger = np.sort([turned.contrast[rows], upright.contrast[second]], axis=0)
                 close = (fainter > LEAST_CONTRAST_RATIO * stronger) | (similarity >= AT_ANY_CONTRAST)
-                close &= (similarity >= level) & (asked[first] != second)
-                ends = distinct[asked[first[close]]].tolist(), distinct[second[close]].tolist()
+                close &= (similarity >= level) & (first != second)
+                ends = distinct[first[close]].tolist(), distinct[second[close]].tolist()
                 yield from zip(zip(*ends), similarity[close].tolist())
 
-    links = dict(matches(lambda x: x, NEIGHBOURS, least))
+    links = dict(matches(None, NEIGHBOURS, least))
     for turn in TURNS:
         for link, similarity in matches(turn, TURNED_NEIGHBOURS, least_if_turned):
             links[link] = max(similarity, links.get(link, 0))

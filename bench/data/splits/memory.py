@@ -22,15 +22,16 @@ class Placed(NamedTuple):
 
 def dealing_settings(spec: DataSpec) -> tuple:
     """A user who changes one of these asks for another split."""
-    return spec.split_seed, spec.val_share, spec.test_share, spec.own_splits
+    pattern = spec.group if isinstance(spec.group, str) else None
+    return spec.split_seed, spec.val_share, spec.test_share, spec.own_splits, pattern, spec.similarity
 
 
 class SplitMemory:
-    """Splits that were only checked give way to a change in how images are grouped. Those of a study never do."""
+    """Splits that were only checked give way when grouping by names is turned off or on. A study's never do."""
 
     def __init__(self, folder: Path, dataset: str, project: Path, spec: DataSpec) -> None:
         """`dataset` is its path as the project stores it."""
-        self.dataset, self.grouping = dataset, digest(spec.group, spec.similarity)
+        self.dataset, self.grouping = dataset, bool(spec.group)
         settings = digest(dealing_settings(spec))
         self.file = folder / f"{settings}-{digest(dataset)}.json"
         records = {file: _read(file) for file in sorted(folder.glob(f"{settings}-*.json"))}
