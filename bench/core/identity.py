@@ -18,7 +18,6 @@ FORMAT_1: dict[str, dict[str, Any]] = {
         "focal_gamma": 2.0,
         "class_weight_power": 0.0,
         "scoring_lr_factor": 1.0,
-        "head_start_steps": 0,
         "encoder_lr_factor": 1.0,
         "patience": 15,
         "plateau_factor": 0.5,

@@ -150,7 +150,6 @@ class Recipe(Frozen):
     focal_gamma: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 2.0
     class_weight_power: Annotated[float, Field(ge=0, le=1)] = 0.35
     scoring_lr_factor: Positive = 10.0
-    head_start_steps: Annotated[int, Field(ge=0)] = 250
     encoder_lr_factor: Positive = 0.2
     patience: Count = 15
     plateau_factor: Annotated[float, Field(gt=0, lt=1)] = 0.5
@@ -158,13 +157,6 @@ class Recipe(Frozen):
     flip: Flip = "horizontal"
     scale: Range = (0.9, 1.15)
     average_weights: bool = True
-
-    def head_start(self, steps: int) -> float:
-        """From 1 to 0: what is left of the class weights and the scoring layer's factor.
-
-        They get rare classes learnt at all, but from then on, only get them predicted too often.
-        """
-        return min(1, max(0, 2 - steps / self.head_start_steps)) if self.head_start_steps else 1
 
     def changed(self, changes: Mapping[str, Any]) -> "Recipe":
         return Recipe.model_validate(self.model_dump() | dict(changes))

@@ -31,7 +31,7 @@ class Learner(Protocol):
 
     def augment(self, batch: Batch, draws: Tensor) -> Batch: ...
 
-    def loss(self, model: nn.Module, batch: Batch, head_start: float = 1) -> Tensor:
+    def loss(self, model: nn.Module, batch: Batch) -> Tensor:
         """It runs the model itself, since some models take the labels and return their own loss."""
 
     def validate(self, model: nn.Module, batches: Iterable[Batch]) -> Validation: ...

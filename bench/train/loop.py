@@ -15,7 +15,7 @@ from bench.train.average import AveragedWeights, FreshStatistics
 from bench.train.device import Device
 from bench.train.feed import Batch, Feed, even_batches
 from bench.train.learner import Learner, Validation
-from bench.train.optimizer import fade_rates, make_optimizer
+from bench.train.optimizer import make_optimizer
 
 # Reading the loss makes the host wait for a GPU, so there it is looked at only this often.
 GPU_STEPS_BETWEEN_CHECKS = 100
@@ -53,8 +53,7 @@ class Training:
         self.device.place(self.model)
         self.average = AveragedWeights(self.model) if recipe.average_weights else None
         self.statistics = FreshStatistics(self.model)
-        self.groups = self.learner.parameter_groups(self.model)
-        self.optimizer = make_optimizer(self.groups, recipe, self.device.is_cuda)
+        self.optimizer = make_optimizer(self.learner.parameter_groups(self.model), recipe, self.device.is_cuda)
         self.plateau = torch.optim.lr_scheduler.ReduceLROnPlateau(
             self.optimizer, "max", recipe.plateau_factor, recipe.plateau_patience
         )
@@ -114,9 +113,7 @@ class Training:
 
     def step(self, batch: Batch) -> None:
         self.statistics.before(self.position.steps)
-        head_start = self.spec.recipe.head_start(self.position.steps)
-        fade_rates(self.optimizer, self.groups, head_start)
-        loss = self.learner.loss(self.model, batch, head_start)
+        loss = self.learner.loss(self.model, batch)
         self.scaler.scale(loss).backward()
         self.scaler.step(self.optimizer)
         self.scaler.update()

@@ -14,7 +14,6 @@ from bench.train.kernels import ChannelsLastAdamW
 class ParameterGroup:
     parameters: Sequence[nn.Parameter]
     lr_factor: float = 1.0  # times the recipe's rate
-    fades: bool = False  # its factor is a head start, and returns to 1
 
 
 def make_optimizer(groups: Sequence[ParameterGroup], recipe: Recipe, on_gpu: bool) -> torch.optim.AdamW:
@@ -24,10 +23,3 @@ def make_optimizer(groups: Sequence[ParameterGroup], recipe: Recipe, on_gpu: boo
     ]
     kind = torch.optim.AdamW if on_gpu else ChannelsLastAdamW
     return kind(settings, recipe.lr, weight_decay=recipe.weight_decay, fused=True)
-
-
-def fade_rates(optimizer: torch.optim.Optimizer, groups: Sequence[ParameterGroup], head_start: float) -> None:
-    """From the first group's rate, which follows the plateau schedule."""
-    for settings, group in zip(optimizer.param_groups, groups):
-        if group.fades:
-            settings["lr"] = optimizer.param_groups[0]["lr"] * group.lr_factor**head_start

@@ -41,10 +41,10 @@ class SemanticLearner:
     def augment(self, batch: Batch, draws: Tensor) -> Batch:
         return Batch(*self.transform(batch.images, batch.labels, draws))
 
-    def loss(self, model: nn.Module, batch: Batch, head_start: float = 1) -> Tensor:
+    def loss(self, model: nn.Module, batch: Batch) -> Tensor:
         with self.device.autocast():
             scores = model(batch.images)
-        return segmentation_loss(scores, batch.labels, self.recipe, head_start)
+        return segmentation_loss(scores, batch.labels, self.recipe)
 
     def validate(self, model: nn.Module, batches: Iterable[Batch]) -> Validation:
         """From one confusion matrix of the whole split."""
@@ -53,7 +53,7 @@ class SemanticLearner:
         with self.device.autocast():  # one context, so that the weights are cast once
             for batch in batches:
                 scores = _on_the_labels_pixels(model(batch.images), batch)
-                losses.append(segmentation_loss(scores, batch.labels, self.recipe, head_start=0))
+                losses.append(segmentation_loss(scores, batch.labels, self.recipe))
                 # Unlike bincount, scatter_add_ does not make the host wait. Void lands in a first row, dropped below.
                 cells = ((batch.labels.long() - VOID) * classes + scores.max(1).indices).flatten()
                 counts.scatter_add_(0, cells, counts.new_ones(1).expand_as(cells))

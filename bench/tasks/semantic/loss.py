@@ -8,14 +8,14 @@ from bench.train.kernels import SoftmaxSummary
 DICE_SMOOTHING = 1.0
 
 
-def segmentation_loss(scores: Tensor, labels: Tensor, recipe: Recipe, head_start: float = 1) -> Tensor:
+def segmentation_loss(scores: Tensor, labels: Tensor, recipe: Recipe) -> Tensor:
     """`scores` are [batch, classes, height, width] and `labels` [batch, height, width]."""
     valid = (labels != VOID).flatten(1).float()
     target = labels.flatten(1).clamp(min=0).long()
     log_true, predicted = SoftmaxSummary.apply(scores, target, valid)
     per_image = predicted.new_zeros(len(target), len(predicted))
     present = per_image.scatter_add(1, target, valid).sum(0)
-    weights = _pixel_weights(present, target, valid, head_start * recipe.class_weight_power)
+    weights = _pixel_weights(present, target, valid, recipe.class_weight_power)
     total = weights.sum().clamp(min=1)
     if recipe.loss == "cross_entropy":
         return -(log_true * weights).sum() / total

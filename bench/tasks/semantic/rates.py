@@ -12,19 +12,17 @@ ENCODER_NAMES = ("encoder", "backbone", "trunk")
 
 
 def parameter_groups(model: nn.Module, card: ModelCard, recipe: Recipe) -> list[ParameterGroup]:
-    """The recipe's own rate, the encoder's and the scoring layer's. A part without a factor stays in the first."""
-    encoder = _encoder(model) if card.model.pretrained else None
+    """One group for each distinct factor, starting with that of the recipe's own rate."""
+    factors: dict[nn.Parameter, float] = {}
+    if card.model.pretrained and (encoder := _encoder(model)) is not None:
+        factors |= dict.fromkeys(encoder.parameters(), recipe.encoder_lr_factor)
     scoring = _scoring_layer(model, len(card.encoding.classes))
-    is_slow = scoring is not None and scoring.weight[0].numel() <= MOST_INPUTS_OF_A_SLOW_LAYER
-    faster = list(scoring.parameters()) if scoring and is_slow and recipe.scoring_lr_factor != 1 else []
-    slower = _except(encoder, faster) if encoder is not None and recipe.encoder_lr_factor != 1 else []
-    others = ParameterGroup(slower, recipe.encoder_lr_factor), ParameterGroup(faster, recipe.scoring_lr_factor, True)
-    return [ParameterGroup(_except(model, slower + faster)), *(group for group in others if group.parameters)]
-
-
-def _except(module: nn.Module, parameters: list[nn.Parameter]) -> list[nn.Parameter]:
-    taken = set(parameters)
-    return [parameter for parameter in module.parameters() if parameter not in taken]
+    if scoring is not None and scoring.weight[0].numel() <= MOST_INPUTS_OF_A_SLOW_LAYER:
+        factors |= dict.fromkeys(scoring.parameters(), recipe.scoring_lr_factor)
+    groups: dict[float, list[nn.Parameter]] = {1.0: []}
+    for parameter in model.parameters():
+        groups.setdefault(factors.get(parameter, 1.0), []).append(parameter)
+    return [ParameterGroup(parameters, factor) for factor, parameters in groups.items()]
 
 
 def _encoder(model: nn.Module) -> nn.Module | None:

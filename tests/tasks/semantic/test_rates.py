@@ -36,14 +36,12 @@ def test_a_model_without_such_parts_has_one_rate():
     assert [group.lr_factor for group in parameter_groups(nn.BatchNorm2d(3), card, RECIPE)] == [1]
 
 
-@pytest.mark.parametrize(("steps", "factor"), [(0, 10), (100, 10), (150, 10**0.5), (200, 1), (900, 1)])
-def test_a_step_moves_each_layer_by_its_own_rate(steps, factor):
+def test_a_step_moves_each_layer_by_its_own_rate():
     """With a steady gradient, AdamW moves a weight by exactly its rate."""
     network = nn.Sequential(nn.Conv2d(3, 4, 1), nn.Conv2d(4, 3, 1))
-    run = training_of(network, RECIPE.changed({"lr": 0.01, "weight_decay": 0, "head_start_steps": 100}))
-    run.position.steps = steps
-    run.learner.loss = lambda model, *_: sum(parameter.sum() for parameter in model.parameters())
+    run = training_of(network, RECIPE.changed({"lr": 0.01, "weight_decay": 0}))
+    run.learner.loss = lambda model, batch: sum(parameter.sum() for parameter in model.parameters())
     before = torch.stack([layer.bias[0] for layer in network]).detach()
     run.step(None)
     moved = before - torch.stack([layer.bias[0] for layer in network])
-    assert moved.tolist() == pytest.approx([0.01, 0.01 * factor], rel=1e-3)
+    assert moved.tolist() == pytest.approx([0.01, 0.1], rel=1e-3)
