@@ -124,8 +124,7 @@ def _from_picture(image: Image.Image, lossy: bool = False) -> RawMask:
 
 def _from_levels(levels: Levels) -> RawMask:
     values = levels.values
-    is_one_hot = levels.bands > 1 and values.max() == 1 and (values.sum(2) == 1).all()
-    if levels.is_photo and levels.bands > 1 and not is_one_hot:
+    if levels.is_photo and levels.bands > 1 and not _is_one_hot(values):
         return _from_picture(Image.fromarray(np.ascontiguousarray(values)))
     if levels.has_alpha and values[..., -1].all():
         values = values[..., :-1]
@@ -141,6 +140,13 @@ def _from_levels(levels: Levels) -> RawMask:
     if values.shape[2] == 3 and 0 <= values.min() <= values.max() <= 255:
         return _from_picture(Image.fromarray(np.ascontiguousarray(values, np.uint8)))
     raise ValueError(f"its {values.shape[2]} bands are neither colours nor a binary band for each class")
+
+
+def _is_one_hot(values: NDArray) -> bool:
+    """Of what could be a picture. Pure red, green and blue read alike either way, and so stay colours."""
+    if values.shape[2] == 3 and values.max() > 1:
+        return False
+    return np.count_nonzero(values, axis=2).max() == 1 and values.any((0, 1)).sum() > 1
 
 
 def _from_ids(values: NDArray, no_data: float | None = None) -> RawMask:

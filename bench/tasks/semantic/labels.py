@@ -76,7 +76,9 @@ def interpret(
     index_of = {code: position[title] for code, title in meanings.titles.items() if code not in meanings.void}
     index_of |= {code: index_of[target] for code, target in tally.folded.items() if target in index_of}
     encoding = Encoding(kind=tally.kind, classes=classes)
-    reader = ClassReader(encoding, index_of, survey.anchors, spec.lossy_masks, frozenset(meanings.void), object_ids)
+    reader = ClassReader(
+        encoding, index_of, survey.anchors, spec.lossy_masks, frozenset(meanings.void | meanings.stray), object_ids
+    )
     if object_ids:
         return reader, [OBJECTS_NOTE, *_describe_ignored(meanings)]
     return reader, _describe(meanings, blurred=bool(survey.anchors or snapped)) + _describe_ignored(meanings)

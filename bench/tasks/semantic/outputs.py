@@ -59,7 +59,7 @@ def plan(inputs: Inputs, out: Path, card: ModelCard, overlays: bool, region: Pat
     region = region or _region_nearby(inputs.root, card.region, planned)
     files = [file for file in inputs.files if not (region and file.is_relative_to(region))]
     images = _images(inputs.root, files, card, planned)
-    region_of = _regions(list(images), region) if region else {}
+    region_of = _regions(inputs.root, list(images), region) if region else {}
     stems = Counter(_stem(name) for name in images)
     for name, source in images.items():
         if region and name not in region_of:
@@ -102,13 +102,16 @@ def _region_nearby(folder: Path, name: str | None, planned: Plan) -> Path | None
     return None
 
 
-def _regions(names: list[str], place: Path) -> dict[str, Path]:
+def _regions(root: Path, names: list[str], place: Path) -> dict[str, Path]:
     if place.is_file():
         return dict.fromkeys(names, place)
     listing = Listing(place)
-    if not (found := regions.by_image(names, regions.region_files(listing, "."))):
+    # With their folders, since images/test/1.png and images/train/1.png each have a region of that name.
+    folder = root.relative_to(place.parent) if root.is_relative_to(place.parent) else Path(root.name)
+    name_of = {(folder / name).as_posix(): name for name in names}
+    if not (found := regions.by_image(list(name_of), regions.region_files(listing, "."))):
         raise InputError(f"None of the {counted(len(listing.images), 'region')} in {place} is named like an image.")
-    return {name: place / path for name, path in found.items()}
+    return {name_of[image]: place / path for image, path in found.items()}
 
 
 def _stem(name: str) -> str:

@@ -167,6 +167,11 @@ def test_objects_with_gaps_or_in_a_folder_of_instances(tmp_path):
     assert read(tmp_path / "few").objects == 6
 
 
+def test_four_one_hot_bands_are_not_colours_with_opacity(tmp_path):
+    masks = [np.uint8(255 * np.eye(4)[stripes(values)]) for values in ([0, 1, 2, 3], [3, 0], [1, 2])]
+    assert classes_and_row(write_pairs(tmp_path, masks, ".tif")) == (["1", "2", "3", "4"], [0, 1, 2, 3])
+
+
 def test_soft_opacity_ends_halfway(tmp_path):
     alpha = np.asarray(SMOOTHINGS["blurred"](Image.fromarray(disc())))
     dataset = read(write_pairs(tmp_path, [np.dstack([np.full((64, 64, 3), 255, np.uint8), alpha])] * 3))

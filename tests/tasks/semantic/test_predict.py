@@ -217,6 +217,32 @@ def test_what_lies_outside_the_region_is_void(tmp_path):
         )
 
 
+def test_each_split_has_its_own_regions(tmp_path):
+    save(tmp_path / "images/test/1.png", stripes([(0, 200, 0)]))
+    for split, region in (("train", [255, 0]), ("test", [0, 255])):
+        save(tmp_path / f"fov/{split}/1.png", stripes(region))
+    (mask,) = bench.predict_files(brightest_channel(region="fov"), tmp_path / "images/test", tmp_path / "out").masks
+    np.testing.assert_array_equal(Image.open(mask), stripes([255, 10]))
+
+
+def test_band_files_are_joined_and_a_missing_one_is_named(tmp_path):
+    model = brightest_channel(
+        bands=Bands(counts=(3,), used=(1, 2, 3), low=(0,) * 3, high=(900,) * 3, files=("b2", "b3", "b11"))
+    )
+    for band, tag in enumerate(("B2", "B3", "B11")):
+        save(tmp_path / f"in/a_{tag}.png", np.uint16(800 * (stripes([0, 1, 2]) == band)))
+    save(tmp_path / "in/b_B2.png", photo(0))
+    written = bench.predict_files(model, tmp_path / "in", tmp_path / "out")
+    np.testing.assert_array_equal(Image.open(tmp_path / "out/a.png"), stripes([0, 10, 20]))
+    assert len(written.masks) == 1 and "b_B2.png has no file for b3, b11" in written.unreadable[0]
+
+
+def test_masks_score_perfectly_against_themselves_despite_stray_pixels(tmp_path):
+    mask = stripes([0, 1], (64, 64)).copy()
+    mask[3, 5] = 77
+    assert scored(tmp_path, mask, mask, settings={"data.classes": ["a", "b"]})["miou"] == 1
+
+
 def test_an_image_with_other_bands_than_the_models_is_refused(tmp_path):
     three = Bands(counts=(3,), used=(1, 2, 3), low=(0,) * 3, high=(9,) * 3)
     for model, image, message in (
