@@ -98,7 +98,7 @@ def _unnamed_axes(shape: tuple[int, ...]) -> _Arrangement:
 
 def _format(file: Path) -> Format | None:
     """By content, as Pillow tells its own formats."""
-    with file.open("rb") as stream:
+    with file.open("rb", buffering=0) as stream:
         opening = stream.read(26)
     if opening.startswith(TIFF_OPENINGS):
         return "tiff"

@@ -96,7 +96,15 @@ def solid_values(values: NDArray) -> NDArray:
     return np.unique(runs(corner[even])[0])
 
 
+def distinct(values: NDArray) -> tuple[NDArray, NDArray]:
+    """In order, and the position among them of each of `values`. Bytes are quicker counted than sorted."""
+    if values.dtype != np.uint8:
+        return np.unique(values, return_inverse=True)
+    occurs = np.bincount(values) > 0
+    return np.flatnonzero(occurs).astype(np.uint8), (occurs.cumsum() - 1)[values]
+
+
 def histogram(values: NDArray) -> tuple[NDArray, NDArray]:
     heads, lengths = runs(values)
-    distinct, index = np.unique(heads, return_inverse=True)
-    return distinct, np.bincount(index, lengths).astype(np.int64)
+    found, index = distinct(heads)
+    return found, np.bincount(index, lengths).astype(np.int64)

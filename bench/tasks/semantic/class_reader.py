@@ -11,7 +11,7 @@ from bench.core.spec import VOID, Encoding
 from bench.data.facts import Facts
 from bench.data.images.geometry import Shape
 from bench.data.masks import lossy
-from bench.data.masks.raw import as_codes, runs
+from bench.data.masks.raw import as_codes, distinct, runs
 from bench.data.pairs import Pair
 from bench.tasks.semantic.tally import codes_of
 
@@ -34,7 +34,7 @@ class ClassReader:
         if self.anchors and (mask.lossy if self.lossy_masks is None else self.lossy_masks):
             mask = lossy.snap(mask, self.anchors)
         heads, lengths = runs(mask.values)
-        values, index = np.unique(heads, return_inverse=True)
+        values, index = distinct(heads)
         colours = None if mask.palette is None else mask.palette[values]
         classes = self.classes_of(as_codes(values, colours, mask.kind, self.encoding.kind))
         labels = np.repeat(classes[index], lengths).reshape(mask.values.shape)
