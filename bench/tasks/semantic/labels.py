@@ -56,15 +56,10 @@ def interpret(
     if TRANSPARENT in tally.pixels and 0 not in tally.pixels:
         tally.fold({TRANSPARENT: 0})  # a see-through background is the usual black one, unless black is also painted
     ignored_by_value = {code for label in spec.ignore for code in _by_value(label, tally)}
-    snapped = (
-        {} if spec.lossy_masks is False or spec.object_ids else blends.nearest_labels(survey, tally, _named(table))
-    )
-    tally.fold(snapped)
-    if not (table or spec.merge or spec.ignore):
-        tally.fold(blends.rounded_levels(survey, tally))
-    object_ids = _object_ids(survey, tally, spec, table, {*layout_void, *ignored_by_value})
+    was_blended = _fold_blends(survey, tally, spec, table)
+    object_ids = objects.object_ids(survey, tally, spec, table, {*layout_void, *ignored_by_value, VOC_VOID_COLOUR})
     if object_ids:
-        table = _fold_objects(tally, object_ids, table)
+        table = objects.fold_into_one_class(tally, object_ids, table)
     meanings = _first_meanings(tally, len(facts), spec, table, set(layout_void), ignored_by_value)
     _merge_and_ignore(meanings, spec)
     void_255_is_a_guess = 255 in meanings.void - ignored_by_value and spec.void_255 is None and not layout_void
@@ -81,7 +76,7 @@ def interpret(
     )
     if object_ids:
         return reader, [OBJECTS_NOTE, *_describe_ignored(meanings)]
-    return reader, _describe(meanings, blurred=bool(survey.anchors or snapped)) + _describe_ignored(meanings)
+    return reader, _describe(meanings, blurred=bool(survey.anchors) or was_blended) + _describe_ignored(meanings)
 
 
 def _named(table: ClassTable | None) -> set[int]:
@@ -91,31 +86,15 @@ def _named(table: ClassTable | None) -> set[int]:
     return colours | {entry.id for entry in entries if entry.id is not None}
 
 
-def _object_ids(
-    survey: Survey, tally: Tally, spec: DataSpec, table: ClassTable | None, void: set[int]
-) -> frozenset[int]:
-    """The codes that each stand for an object, if that is how the masks are numbered."""
-    if tally.kind != "colour" and spec.void_255 is not False:  # void, unless the numbering has simply got that far
-        void = void | {code for code in (255, 65535) if code - 1 not in tally.pixels and len(tally.pixels) > 2}
-    ids = frozenset(tally.pixels.keys() - void - {objects.background_code(tally), VOC_VOID_COLOUR})
-    if spec.object_ids is not None:
-        return ids if spec.object_ids else frozenset()
-    may_be_classes = spec.merge or (table and len(table.entries) > 2)
-    seem_to = not may_be_classes and objects.seems_to_number_objects(survey, tally, ids)
-    return ids if seem_to or objects.is_known_to_number_objects(survey) else frozenset()
-
-
-def _fold_objects(tally: Tally, ids: frozenset[int], table: ClassTable | None) -> ClassTable:
-    """Make them one class, and return the names of that and the background."""
-    stated = [entry.name for entry in table.entries] if table else []
-    if len(stated) > 2:
-        raise InputError(f"The masks number objects of one class, but {table and table.source} lists {some(stated)}.")
-    names = [*("background", "foreground")[: 2 - len(stated)], *stated]
-    codes = objects.background_code(tally), min(ids) if tally.kind == "colour" else 1
-    tally.fold(dict.fromkeys(ids, codes[1]))
-    if tally.kind == "colour":
-        return ClassTable("objects", tuple(ClassEntry(name, None, unpack(code)) for name, code in zip(names, codes)))
-    return ClassTable.of("objects", dict(zip(codes, names)))
+def _fold_blends(survey: Survey, tally: Tally, spec: DataSpec, table: ClassTable | None) -> bool:
+    """Fold values that only smoothing or rounding made into their labels. Returns whether edges were blended."""
+    if spec.lossy_masks is False or spec.object_ids:
+        return False
+    snapped = blends.nearest_labels(survey, tally, _named(table))
+    tally.fold(snapped)
+    if not (table or spec.merge or spec.ignore):
+        tally.fold(blends.rounded_levels(survey, tally))
+    return bool(snapped)
 
 
 def _first_meanings(

@@ -4,9 +4,12 @@ from collections.abc import Set
 
 import numpy as np
 
+from bench.core.errors import InputError, some
+from bench.core.spec import DataSpec
+from bench.data.classfile import ClassEntry, ClassTable
 from bench.data.layouts.names import words
 from bench.data.masks.files import MaskParts
-from bench.data.masks.raw import as_codes
+from bench.data.masks.raw import as_codes, unpack
 from bench.data.survey import Survey
 from bench.tasks.semantic.tally import Tally, codes_of
 
@@ -20,18 +23,45 @@ MOST = 0.9
 LEAST_SHARE_WHOLE, LEAST_SHARE_FREE = 0.75, 0.5
 
 
+def object_ids(
+    survey: Survey, tally: Tally, spec: DataSpec, table: ClassTable | None, void: set[int]
+) -> frozenset[int]:
+    """The codes that each stand for an object, if that is how the masks are numbered."""
+    if tally.kind != "colour" and spec.void_255 is not False:  # void, unless the numbering has simply got that far
+        void = void | {code for code in (255, 65535) if code - 1 not in tally.pixels and len(tally.pixels) > 2}
+    ids = frozenset(tally.pixels.keys() - void - {background_code(tally)})
+    if spec.object_ids is not None:
+        return ids if spec.object_ids else frozenset()
+    may_be_classes = spec.merge or (table and len(table.entries) > 2)
+    seem_to = not may_be_classes and _seems_to_number_objects(survey, tally, ids)
+    return ids if seem_to or _is_known_to_number_objects(survey) else frozenset()
+
+
+def fold_into_one_class(tally: Tally, ids: frozenset[int], table: ClassTable | None) -> ClassTable:
+    """Make them one class, and return the names of that and the background."""
+    stated = [entry.name for entry in table.entries] if table else []
+    if len(stated) > 2:
+        raise InputError(f"The masks number objects of one class, but {table and table.source} lists {some(stated)}.")
+    names = [*("background", "foreground")[: 2 - len(stated)], *stated]
+    codes = background_code(tally), min(ids) if tally.kind == "colour" else 1
+    tally.fold(dict.fromkeys(ids, codes[1]))
+    if tally.kind == "colour":
+        return ClassTable("objects", tuple(ClassEntry(name, None, unpack(code)) for name, code in zip(names, codes)))
+    return ClassTable.of("objects", dict(zip(codes, names)))
+
+
 def background_code(tally: Tally) -> int:
     """0, or where objects are painted on another colour, that."""
     return 0 if 0 in tally.pixels or tally.kind != "colour" else tally.pixels.most_common(1)[0][0]
 
 
-def is_known_to_number_objects(survey: Survey) -> bool:
+def _is_known_to_number_objects(survey: Survey) -> bool:
     """A file for each object says so. So does a band for each, by being fewer in some masks than in others."""
     in_files = any(isinstance(pair.label, MaskParts) and pair.label.are_objects for pair in survey.pairs)
     return in_files or len({fact.planes for fact in survey.facts} - {0}) > 1
 
 
-def seems_to_number_objects(survey: Survey, tally: Tally, ids: Set[int]) -> bool:
+def _seems_to_number_objects(survey: Survey, tally: Tally, ids: Set[int]) -> bool:
     """`ids` are the codes other than background and void."""
     if len(ids) < 2 or any(fact.planes or fact.objects is not None for fact in survey.facts):
         return False
