@@ -5,7 +5,7 @@ from pathlib import Path
 
 from numpy.typing import NDArray
 
-from bench.data.images.arrays import count_pages
+from bench.data.images.arrays import count_pages, may_be_a_stack
 from bench.data.images.geometry import Shape
 from bench.data.images.source import IMAGE_SUFFIXES, ImageSource
 from bench.data.masks.files import MaskFile, foreground, is_stack
@@ -45,6 +45,11 @@ class Pair:
         """A stack with a mask for each page is that many samples. With one mask, its pages are bands."""
         masks = [file for file in self.label.files[:1] if file.suffix.lower() in IMAGE_SUFFIXES]
         pages = count_pages(self.image.file)
+        if masks and self.has_image and all(map(may_be_a_stack, [*masks, self.image.file])):
+            raise ValueError(
+                "both may be stacks that were saved as colour planes. Save stacks with photometric='minisblack', or "
+                "else the mask with its colours last"
+            )
         if pages == 1 or not masks or not is_stack(masks[0]):
             return [None]
         if (mask_pages := count_pages(masks[0])) != pages:

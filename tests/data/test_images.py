@@ -257,6 +257,14 @@ def test_the_pages_of_a_stack_are_samples_of_one_split(tmp_path, writer):
     np.testing.assert_array_equal(dataset.reader.read(sample.pair, sample.shape), squares([1], 2))
 
 
+@pytest.mark.parametrize("pages", [3, 4])
+def test_a_short_stack_that_was_saved_as_colour_planes_is_refused(tmp_path, pages):
+    for folder, page in (("images", photo(0)[..., 0]), ("masks", MASK)):
+        save_tiff(tmp_path / folder / "a.tif", np.stack([page] * pages), photometric="rgb", planarconfig="separate")
+    with pytest.raises(InputError, match="may be stacks that were saved as colour planes"):
+        read(tmp_path)
+
+
 def test_a_stack_needs_as_many_masks_as_pages(tmp_path):
     save_tiff(tmp_path / "images/a.tif", np.stack([photo(0)[..., 0]] * 6))
     save_tiff(tmp_path / "masks/a.tif", np.stack([MASK] * 5))

@@ -121,6 +121,11 @@ def count_pages(file: Path) -> int:
     return arrangement.length("P") if (arrangement := _arrangement_of(file)) else 1
 
 
+def may_be_a_stack(file: Path) -> bool:
+    """Unless told otherwise, tifffile saves a stack of three or four pages as the planes of one colour image."""
+    return _format(file) == "tiff" and _tiff_contents(file, stamp(file)).may_be_a_stack
+
+
 def count_bands(stack: Path) -> int:
     """On each page."""
     return arrangement.length("B") if (arrangement := _arrangement_of(stack)) else 1
@@ -175,6 +180,7 @@ class _TiffContents:
     arrangement: _Arrangement
     directories: list[int]  # those that hold its pixels, which overviews and thumbnails do not
     is_divisible: bool  # each page has directories of its own
+    may_be_a_stack: bool
 
 
 @contextmanager
@@ -200,7 +206,8 @@ def _tiff_contents(file: Path, _stamp: tuple[int, ...]) -> _TiffContents:
         arrangement = _Arrangement(shape, axes)
         has_all_directories = len(directories) * main.keyframe.size == math.prod(shape)
         pages_lead = "P" not in axes.lstrip("P") and len(directories) % arrangement.length("P") == 0
-        return _TiffContents(arrangement, directories, has_all_directories and pages_lead)
+        is_planar_colour = main.kind == "shaped" and main.axes == "SYX" and main.keyframe.photometric == 2
+        return _TiffContents(arrangement, directories, has_all_directories and pages_lead, is_planar_colour)
 
 
 def _read_tiff(file: Path, page: int | None) -> Levels | None:
