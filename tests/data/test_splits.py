@@ -210,6 +210,12 @@ def test_a_held_out_list_is_the_test_split(tmp_path, name, text, folder):
     assert dataset.split_sizes == {"train": 10, "val": 2, "test": 3}
 
 
+def test_every_test_list_is_held_out(tmp_path):
+    write_text(write_pairs(tmp_path, [MASK] * 15) / "test.txt", "12")
+    write_text(tmp_path / "test_hard.txt", "13\n14")
+    assert held_out(read(tmp_path)) == dict.fromkeys((12, 13, 14), "test")
+
+
 def test_trainval_gives_training_and_validation(tmp_path):
     write_pairs(tmp_path, [MASK] * 15)
     write_text(tmp_path / "trainval.txt", "\n".join(map(str, range(12))))

@@ -57,6 +57,8 @@ def named_lists(files: Iterable[str], spec: DataSpec) -> dict[str, str]:
 
     # Beside train.txt, such lists as trainval.txt and train_small.txt hold other selections, which add nothing.
     has_plain = {split for file, split in splits.items() if is_plain(file)}
+    if "test" not in spec.splits.values():
+        has_plain.discard("test")  # but test_hard.txt beside test.txt is held out as well
     return {file: split for file, split in splits.items() if is_plain(file) or split not in has_plain}
 
 
