@@ -1,6 +1,6 @@
 """The default recipe against format 1's, by test mIoU on the same split and without any tuning.
 
-python -m benchmarks.recipes DATA_FOLDER [--datasets football] [--models A,B] [--epochs 12] [--seeds 3] [--out DIR]
+python -m benchmarks.recipes DATA_FOLDER [--datasets football] [--models A,B] [--size HxW] [--seeds 3] [--out DIR]
 """
 
 import argparse
@@ -22,6 +22,7 @@ def measure(dataset: str, study: Options, options: argparse.Namespace) -> None:
         models=[name for model in models for name in (f"{model}_former", model)],
         settings={f"entry.{model}_former": {"model": model, "recipe": former} for model in models},
         trials=0,
+        size=options.size or study.size,
         epochs=options.epochs,
         seeds=options.seeds,
         workers=options.workers,
@@ -36,6 +37,7 @@ def measure(dataset: str, study: Options, options: argparse.Namespace) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--models", default=",".join(MODELS))
+    parser.add_argument("--size", help="default: the size that each dataset is usually measured at")
     parser.add_argument("--epochs", type=int, default=12)
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--workers", type=int)
