@@ -14,7 +14,7 @@ from bench.core.spec import Epoch, ModelCard, Recipe, RunSpec
 from bench.core.threads import usable_cores
 from bench.study.context import Context
 from bench.train.loop import Diverged
-from bench.workers.inside.assembly import new_training, open_feed
+from bench.workers.inside.assembly import new_training, open_feeds
 from bench.workers.jobs import Rows, Setting
 
 
@@ -44,7 +44,7 @@ def curve(case: Case) -> list[Epoch]:
     torch.backends.cudnn.benchmark = False  # its timings mean nothing while other processes share the GPU
     epochs = []
     with suppress(Diverged):
-        for epoch in training.fit(open_feed(case.train, training), open_feed(case.val, training)):
+        for epoch in training.fit(*open_feeds(case.train, case.val, training, case.setting)):
             epochs.append(epoch)
     return epochs
 

@@ -52,6 +52,18 @@ class Comparison:
         return self._results.trials
 
     @property
+    def candidates(self) -> "DataFrame | None":
+        """A race's, with the best on validation first. `table` has only its winner, since no other is tested."""
+        from bench.report import race
+
+        return race.standings(self._results) if self._record.settings.race else None
+
+    @property
+    def fair_command(self) -> str | None:
+        """For a race: the command that compares its finalists on equal terms."""
+        return (self._record.spending and self._record.spending.fair_command) or None
+
+    @property
     def class_iou(self) -> "DataFrame":
         return self._results.class_scores
 
@@ -86,6 +98,8 @@ class Comparison:
         from bench.report.verdict import recommended
 
         results, project = self._results, self._store.project
+        if results.table.empty and (racing := self.candidates) is not None:
+            return next((project.root / path for path in racing.checkpoint.dropna()), None)
         own = results.complete[results.complete.model == recommended(results)]
         best_first = own.sort_values(results.selecting, ascending=False, kind="stable").run
         return next((project.checkpoint(run_id) for run_id in best_first if project.has_checkpoint(run_id)), None)

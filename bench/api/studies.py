@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from bench.study.status import Standing
 
 
-def run_study(study: PathLike, data: PathLike | None = None, **keywords: Any) -> Comparison:
+def run_study(study: PathLike = "auto", data: PathLike | None = None, **keywords: Any) -> Comparison:
     """Tune, train and report, carrying on from wherever an earlier call stopped.
 
     The keywords are the command's options, which `bench.study.options.Options` lists. `settings` holds any other
@@ -40,17 +40,17 @@ def run_study(study: PathLike, data: PathLike | None = None, **keywords: Any) ->
         return Comparison(report.markdown, context.store, record, scheduler.failures)
 
 
-def plan_study(study: PathLike, data: PathLike | None = None, **keywords: Any) -> "Plan":
+def plan_study(study: PathLike = "auto", data: PathLike | None = None, **keywords: Any) -> "Plan":
     """The work that `run_study` would do with the same arguments, with upper estimates of time and disk."""
     from bench.study.launch import open_study
 
     options = Options(study, data, **keywords)
     with explained(Project.at(options.out, options.storage)), open_study(options, only_planning=True) as context:
-        from bench.study import plan
+        from bench.study import pipeline
         from bench.study.scheduler import Scheduler
 
         with closing(Scheduler(context)) as scheduler:
-            return plan.estimate(context, scheduler)
+            return pipeline.estimate(context, scheduler)
 
 
 def _open(out: PathLike, storage: str | None) -> "Store":
@@ -60,7 +60,7 @@ def _open(out: PathLike, storage: str | None) -> "Store":
 
 
 def load_results(
-    study: PathLike, data: PathLike | None = None, *, out: PathLike = ".", storage: str | None = None
+    study: PathLike = "auto", data: PathLike | None = None, *, out: PathLike = ".", storage: str | None = None
 ) -> Comparison:
     """A study's latest comparison, on `data` if that is given. Neither the dataset nor torch is needed."""
     from bench.report.folder import markdown_file

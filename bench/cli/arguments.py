@@ -4,13 +4,15 @@ import argparse
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import MISSING
 from typing import Any, NoReturn
 
 from bench.core.errors import InputError, unknown
 from bench.study.options import OPTIONS, Group, Option
 
 STUDY = "study"  # the command that runs when none is named
+USAGE = """segbench --data PATH [--budget TIME] [options]    the best model in that time
+       segbench --study NAME [--data PATH] [options]     a fair comparison
+       segbench COMMAND [--help]"""
 COMMANDS = {
     "check": "show how a dataset reads, and what would spoil a comparison",
     "report": "write a study's report again, from the database alone",
@@ -37,8 +39,6 @@ def _add_option(parser: argparse._ActionsContainer, option: Option) -> None:
         how = {"action": "store_true"}
     elif flag.repeatable:
         how |= {"action": "append", "default": []}
-    elif option.default is MISSING:
-        how["required"] = True
     else:
         how["default"] = os.environ.get(flag.variable, option.default) if flag.variable else option.default
     parser.add_argument(option.spelling, dest=option.name, help=flag.help, **how)
@@ -47,7 +47,7 @@ def _add_option(parser: argparse._ActionsContainer, option: Option) -> None:
 def _study_parser() -> _Parser:
     parser = _Parser(
         prog="segbench",
-        usage="segbench --study NAME [--data PATH] [options]\n       segbench COMMAND [--help]",
+        usage=USAGE,
         description="Tune, train and compare segmentation models. Repeat a command to carry on where it stopped.",
         epilog="commands:\n" + "".join(f"  {name:<11}{purpose}\n" for name, purpose in COMMANDS.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
@@ -89,7 +89,7 @@ def _command_parser(command: str) -> _Parser:
                 help="the project, which gets the contact sheet and keeps the splits",
             )
         case "report":
-            add("--study", metavar="NAME", required=True, help="the study's name")
+            add("--study", metavar="NAME", default="auto", help="the study's name (default: auto)")
             add("--data", metavar="PATH", help="which dataset's results (default: the latest)")
         case "dashboard":
             add("--port", metavar="N", type=int, default=8080, help="on 127.0.0.1 (default: 8080)")
@@ -119,5 +119,5 @@ def parse(words: Sequence[str]) -> tuple[str, dict[str, Any]]:
     if not words or words[0].startswith("-"):
         return STUDY, vars(_study_parser().parse_args(words or ["--help"]))
     if words[0] not in COMMANDS:
-        raise InputError(f"{unknown('command', words[0], COMMANDS)} To run a study, use --study NAME.")
+        raise InputError(f"{unknown('command', words[0], COMMANDS)} To train, use --data PATH or --study NAME.")
     return words[0], vars(_command_parser(words[0]).parse_args(words[1:]))

@@ -55,20 +55,25 @@ def comparison(found: "Comparison") -> None:
     if checkpoint := found.best_checkpoint:
         print(f"Checkpoint: {_short(checkpoint)}")
     print(f"Report:     {_short(found.report)}")
+    if found.fair_command:
+        print(f"A race is no fair comparison of architectures. This is one:\n  {found.fair_command}")
 
 
 def plan(found: "Plan") -> None:
     def clock(seconds: float) -> timedelta:
         return timedelta(seconds=math.ceil(seconds))
 
-    if not found.items:
+    for note in found.notes:
+        print(note)
+    if not found.seconds:
         print("Everything is already trained.")
         return
     rows = [
         (item.work.stage.name, item.work.entry.name, item.work.runs, item.work.epochs, clock(item.seconds))
         for item in found.items
     ]
-    table(["Stage", "Model", "Runs", "Most epochs", "Most time"], rows, text_columns=2)
+    if rows:
+        table(["Stage", "Model", "Runs", "Most epochs", "Most time"], rows, text_columns=2)
     workers = counted(found.workers, "worker")
     print(f"Time: up to {clock(found.seconds)} with {workers}, if nothing is pruned or stops early.")
     print(f"Disk: up to {readable_size(found.disk_bytes)}, of {readable_size(found.free_bytes)} free.")

@@ -25,6 +25,12 @@ FORMAT_1: dict[str, dict[str, Any]] = {
         "flip": "horizontal",
         "scale": [0.9, 1.15],
         "average_weights": True,
+        "crop_size": None,
+        "rare_share": 0.33,
+        "epoch_images": None,
+        "first_images": None,
+        "validation_images": None,
+        "loss_stride": 1,
     },
     "ModelSpec": {
         "encoder": None,
@@ -41,13 +47,23 @@ FORMAT_1: dict[str, dict[str, Any]] = {
         "trial": None,
         "shrink": 1,
         "validation_size": None,
+        "size": None,
+        "init": None,
         "task": "semantic",
         "revision": 1,
     },
     # These are stored with all their fields and are in no id, so only fields that format 1 lacked are needed.
-    "Study": {"task": "semantic", "entry": {}},
+    "Study": {"task": "semantic", "entry": {}, "race": False, "budget": None},
     "Search": {"fewest_steps": 0},
-    "DataSpec": {"manifest": None, "region": None, "bands": [], "object_ids": None, "splits": {}, "own_splits": True},
+    "DataSpec": {
+        "manifest": None,
+        "region": None,
+        "bands": [],
+        "object_ids": None,
+        "splits": {},
+        "own_splits": True,
+        "crop_scale": 1.0,
+    },
     "ModelCard": {"task": "semantic", "bands": None, "region": None},
 }
 

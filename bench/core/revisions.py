@@ -17,5 +17,7 @@ ARCHITECTURES = {
     "fcn32s": 1,
     "fcn16s": 1,
     "fcn8s": 1,
+    "lean": 1,
+    "frozen_head": 1,
 }
 OTHER_ARCHITECTURES = 1  # how smp's models and users' own are built and wrapped

@@ -18,6 +18,7 @@ from pydantic import (
 )
 
 from bench.core import revisions
+from bench.core.durations import as_seconds
 from bench.core.identity import FORMAT_1, digest
 
 VOID = -1
@@ -76,6 +77,7 @@ Side = Annotated[int, Field(ge=16, le=MAX_WORKING_SIDE)]
 Size = Annotated[tuple[Side, Side], BeforeValidator(_parse_size)]
 Count = Annotated[int, Field(ge=1)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Duration = Annotated[Positive, BeforeValidator(as_seconds)]
 Range = Annotated[tuple[Positive, Positive], AfterValidator(_ascending)]
 Share = Annotated[float, Field(gt=0, le=0.45)]
 Label = Annotated[str, BeforeValidator(_label_text)]
@@ -136,6 +138,7 @@ class DataSpec(Frozen):
     split_seed: int = 0
     size: Size | None = None
     crop: bool = False
+    crop_scale: Annotated[float, Field(ge=0.01, le=4)] = 1.0
 
     def ignoring(self, labels: Iterable[str]) -> "DataSpec":
         return self.model_copy(update={"ignore": (*self.ignore, *labels)})
@@ -157,6 +160,12 @@ class Recipe(Frozen):
     flip: Flip = "horizontal"
     scale: Range = (0.9, 1.15)
     average_weights: bool = True
+    crop_size: Size | None = None
+    rare_share: Annotated[float, Field(ge=0, le=1)] = 0.33
+    epoch_images: Count | None = None
+    first_images: Count | None = None
+    validation_images: Count | None = None
+    loss_stride: Annotated[int, Field(ge=1, le=8)] = 1
 
     def changed(self, changes: Mapping[str, Any]) -> "Recipe":
         return Recipe.model_validate(self.model_dump() | dict(changes))
@@ -227,6 +236,9 @@ class EntrySpec(Frozen):
 class Study(Frozen):
     models: Annotated[tuple[str, ...], BeforeValidator(_as_list)] = ()
     task: TaskName = "semantic"
+    race: bool = False
+    budget: Duration | None = None
+    feature_cache_gb: Annotated[float, Field(ge=0)] = 4.0
     seeds: Count = 3
     folds: Count = 1
     weights: str | None = None
@@ -242,6 +254,12 @@ class Study(Frozen):
     def _names_are_distinct(self) -> Self:
         if not self.models and not self.entry:
             raise ValueError("'models' is missing or empty; name at least one model, or add an [entry.NAME] table")
+        if self.race and not self.budget:
+            raise ValueError("a race needs a budget; pass --budget, such as 10m")
+        if self.race and (self.folds > 1 or self.outside):
+            raise ValueError(
+                "a race takes no folds and no outside entries; use an ordinary study, such as --study unet"
+            )
         if both := set(self.outside) & {*self.models, *self.model, *self.entry}:
             raise ValueError(f"'{min(both)}' names both a model and an outside entry")
         return self
@@ -259,6 +277,8 @@ class RunSpec(Frozen):
     trial: str | None = None
     shrink: int = 1  # trains on images this many times smaller than the working size
     validation_size: tuple[int, int] | None = None  # if its comparison validates at another size than it trains at
+    size: tuple[int, int] | None = None  # in a race, what its candidate's images are resized to from the working size
+    init: str | None = None  # the run whose best weights it starts from
     task: TaskName = "semantic"
     revision: int = Field(default_factory=lambda: revisions.TRAINING)
 
@@ -270,6 +290,12 @@ class RunSpec(Frozen):
     def family(self) -> str:
         """Shared by the runs that differ only in seed and fold."""
         return digest(self.model_copy(update={"seed": 0, "fold": 0}))
+
+    @property
+    def layout(self) -> str:
+        """A race's candidate's size, for people."""
+        size, crop = ("{}×{}".format(*shape) if shape else "" for shape in (self.size, self.recipe.crop_size))
+        return f"{size} in crops of {crop}" if crop else size
 
     def starts_as(self, trial: "RunSpec") -> bool:
         """Whether this run would first repeat every step of `trial`. No step depends on the epochs still to come."""
@@ -326,7 +352,7 @@ class ModelCard(Frozen):
     model: ModelSpec
     encoding: Encoding
     size: tuple[int, int]
-    crop: bool = False  # trained on crops at the images' own scale
+    crop: bool = False  # trained on tiles of the images, at `scale`
     scale: float = 1.0  # by which a typical training image was resized
     bands: Bands | None = None  # None for ordinary photos
     region: str | None = None  # as the dataset called its masks of the pixels that count
@@ -353,10 +379,14 @@ class Limit:
 
     steps: int | None = None  # counted from the run's start
     deadline: float | None = None  # by time.time(), which other processes and machines share
+    whole_epochs_by: float | None = None  # after its first, no epoch starts that is likely to end later than this
 
     def is_reached(self, steps: int) -> bool:
         out_of_steps = self.steps is not None and steps >= self.steps
         return out_of_steps or (self.deadline is not None and time.time() >= self.deadline)
+
+    def has_room_for_an_epoch(self, seconds: float) -> bool:
+        return self.whole_epochs_by is None or time.time() + seconds <= self.whole_epochs_by
 
 
 NO_LIMIT = Limit()
@@ -364,7 +394,7 @@ NO_LIMIT = Limit()
 
 @dataclass(frozen=True)
 class Epoch:
-    epoch: int  # counted from 1
+    epoch: int  # counted from 1; 0 is for the weights that a run was given to start from
     train_loss: float
     val_loss: float | None  # not every model can give one
     score: float  # on validation, by the metric that selects; higher is better

@@ -28,6 +28,19 @@ class Decoded(NamedTuple):
     images: NDArray  # [rows, height, width, channels]
     labels: NDArray  # [rows, height, width]
 
+    def row(self, number: int) -> "Decoded":
+        return Decoded(self.images[number], self.labels[number])
+
+
+class Contents(NamedTuple):
+    """The classes in the images behind some rows, whose positions are counted from 0."""
+
+    starts: NDArray  # each image's first position, and then the end
+    amounts: NDArray  # [images, classes]
+
+    def positions_of(self, image: int) -> range:
+        return range(self.starts[image], self.starts[image + 1])
+
 
 class Extent(NamedTuple):
     """The part that a picture fills in two caches of different sizes. The rest is padding."""

@@ -17,7 +17,7 @@ from bench.core.threads import Advance
 from bench.data.bad_files import BadFiles
 from bench.data.classfile import ClassTable, read_class_file, stated_classes
 from bench.data.images import facts as image_facts
-from bench.data.images.geometry import Shape, as_seen, exceeds
+from bench.data.images.geometry import Shape, as_seen, exceeds, scaled
 from bench.data.layouts import find_pairs
 from bench.data.layouts.found import Found
 from bench.data.masks.raw import GREY_TO_COLOUR, pack
@@ -75,12 +75,17 @@ class Dataset:
         return {name: sizes[name] for name in (*SPLITS, LEFT_OUT) if sizes[name]}
 
     @cached_property
+    def typical_shape(self) -> Shape:
+        height, width = np.quantile([sample.shape for sample in self.samples], 0.75, axis=0, method="lower").tolist()
+        return height, width
+
+    @cached_property
     def size(self) -> Shape:
         """The working size: as stated, or the typical image's, shrunk to at most 512 pixels a side."""
         if self.spec.size:
             return self.spec.size
-        height, width = np.quantile([sample.shape for sample in self.samples], 0.75, axis=0, method="lower")
-        scale = 1 if self.spec.crop else min(1, MAX_DEFAULT_SIDE / max(height, width))
+        height, width = self.typical_shape
+        scale = self.spec.crop_scale if self.spec.crop else min(1, MAX_DEFAULT_SIDE / max(height, width))
 
         def side(length: int) -> int:
             return min(MAX_DEFAULT_SIDE, max(16, round(length * scale)))
@@ -93,7 +98,7 @@ class Dataset:
 
     def seen(self, shape: Shape) -> Shape:
         """The shape that an image is resized to for training. Crops and panoramas exceed the working size."""
-        return shape if self.spec.crop else as_seen(shape, self.size)
+        return scaled(shape, self.spec.crop_scale) if self.spec.crop else as_seen(shape, self.size)
 
     @cached_property
     def panoramas(self) -> list[Sample]:
@@ -104,7 +109,7 @@ class Dataset:
     def scale(self) -> float:
         """The factor by which a typical image is resized for training."""
         shapes = np.array([sample.shape for sample in self.samples])
-        return 1.0 if self.spec.crop else float(np.median((self.size / shapes).min(1)))
+        return self.spec.crop_scale if self.spec.crop else float(np.median((self.size / shapes).min(1)))
 
     @cached_property
     def fingerprint(self) -> str:
@@ -117,6 +122,7 @@ class Dataset:
             decoding=if_revised(revisions.DECODING),
             bands=self.bands,
             panoramas=len(self.panoramas) or None,
+            crop_scale=self.scale if self.spec.crop and self.scale != 1 else None,
         )
 
     def folds(self, count: int) -> list[Fold]:

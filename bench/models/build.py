@@ -3,11 +3,11 @@
 import importlib
 import inspect
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import torch
 import torch.nn.functional as F
@@ -17,6 +17,7 @@ from torch import Tensor, nn
 from bench.core.errors import InputError, unknown
 from bench.core.spec import GREY_MEAN, GREY_STD, MEAN, STD, ModelSpec
 from bench.models import vgg
+from bench.models.frozen import FrozenHead
 from bench.models.stem import widen_stem
 from bench.models.unet import UNet
 from bench.models.upsampling import EncoderDecoder
@@ -31,6 +32,7 @@ ON_VGG: dict[str, Callable[..., nn.Module]] = {
     "fcn16s": partial(vgg.Fcn, skips=1),
     "fcn8s": partial(vgg.Fcn, skips=2),
 }
+ON_TIMM = ("lean", "frozen_head")
 DEFAULT_SIZE_MULTIPLE = 32
 SMALLEST_SIDE = {"pan": 128, "pspnet": 48}  # their pooling pyramids fail on anything smaller
 
@@ -60,20 +62,55 @@ class Segmenter(nn.Module):
         side = torch.sym_max(side, self.smallest) if self.smallest > 1 else side
         return (side + self.multiple - 1) // self.multiple * self.multiple
 
-    def forward(self, images: Tensor) -> Tensor:
-        """[batch, channels, height, width] from 0 to 255 → [batch, classes, height, width]. One channel is grey."""
+    def expecting(self, statistics: Sequence[Sequence[float]] | None) -> Self:
+        """Take the mean and deviation, from 0 to 1, that pretrained weights were made for."""
+        if statistics:
+            self.mean, self.std = (255 * torch.tensor(values).view(3, 1, 1) for values in statistics)
+        return self
+
+    @property
+    def has_frozen_encoder(self) -> bool:
+        return isinstance(self.network, FrozenHead)
+
+    def encode(self, images: Tensor) -> Tensor:
+        """The frozen encoder's features, which `forward` takes in place of computing them again."""
+        assert isinstance(self.network, FrozenHead)
+        return self.network.encode(self._prepared(images))
+
+    def _prepared(self, images: Tensor) -> Tensor:
         height, width = images.shape[-2:]
         x = (images - self.mean) / self.std
         full = self.fixed or (self.padded_side(height), self.padded_side(width))
-        exact = not torch.compiler.is_exporting() and full == (height, width)
-        if not exact:
-            x = F.pad(x, (0, full[1] - width, 0, full[0] - height))
-        scores = self.network(x)
+        is_exact = not torch.compiler.is_exporting() and full == (height, width)
+        return x if is_exact else F.pad(x, (0, full[1] - width, 0, full[0] - height))
+
+    def forward(self, images: Tensor, features: Tensor | None = None, size: Sequence[int] | None = None) -> Tensor:
+        """[batch, channels, height, width] from 0 to 255 → [batch, classes, height, width]. One channel is grey.
+
+        With `size`, the scores cover the images at that resolution instead of their own.
+        """
+        x = self._prepared(images)
+        scores = self.network(x) if features is None else self.network(x, features)
         if isinstance(scores, Mapping):  # as torchvision's and transformers' models return
             scores = scores["out" if "out" in scores else "logits"]
-        if scores.shape[-2:] != x.shape[-2:]:
-            scores = F.interpolate(scores, x.shape[-2:], mode="bilinear")
-        return scores if exact else scores[:, :, :height, :width]
+        height, width = size or images.shape[-2:]
+        full = tuple(x.shape[-2:])
+        if size:
+            full = round(full[0] * height / images.shape[-2]), round(full[1] * width / images.shape[-1])
+        if scores.shape[-2:] != full:
+            scores = F.interpolate(scores, full, mode="bilinear")
+        is_exact = not torch.compiler.is_exporting() and full == (height, width)
+        return scores if is_exact else scores[:, :, :height, :width]
+
+    def changing_state(self) -> dict[str, Tensor]:
+        """`state_dict` without the weights that training leaves as they were built."""
+        frozen = {name for name, weight in self.named_parameters() if not weight.requires_grad}
+        return {name: tensor for name, tensor in self.state_dict().items() if name not in frozen}
+
+    def load_changing_state(self, state: dict[str, Tensor]) -> None:
+        missing = self.load_state_dict(state, strict=False).missing_keys
+        if absent := self.changing_state().keys() & missing:
+            raise RuntimeError(f"the saved state lacks {min(absent)}")
 
     def tolerate_single_values(self) -> None:
         """Batch norm cannot take statistics of one value, as a batch of one with 1×1 maps has; use its running ones."""
@@ -98,7 +135,7 @@ def build(
         network = function(classes, **({"bands": inputs} if takes_bands else {}) | spec.options)
         model = _wrapped(network, spec)
     else:
-        takes_bands, model = False, _for_rgb(spec, classes, size, sources, blank)
+        takes_bands, model = False, _built_in(spec, classes, inputs, size, sources, blank)
     if inputs != 3:
         model.mean, model.std = torch.full((inputs, 1, 1), GREY_MEAN), torch.full((inputs, 1, 1), GREY_STD)
         if not takes_bands:
@@ -106,8 +143,16 @@ def build(
     return model
 
 
-def _for_rgb(spec: ModelSpec, classes: int, size: tuple[int, int], sources: Sources, blank: bool) -> Segmenter:
+def _built_in(
+    spec: ModelSpec, classes: int, bands: int, size: tuple[int, int], sources: Sources, blank: bool
+) -> Segmenter:
+    """Its encoder takes RGB, whatever the bands."""
     pretrained = spec.pretrained and not blank
+    if spec.architecture in ON_TIMM:
+        from bench.models import encoders
+
+        network, statistics = encoders.make(spec, classes, bands, pretrained, sources.weights)
+        return _wrapped(network, spec).expecting(statistics)
     if spec.architecture in ON_VGG:
         trunk = vgg.make_trunk(weights_file(VGG16, sources.weights) if pretrained else None, not blank)
         network = ON_VGG[spec.architecture](trunk, classes, **spec.options)
@@ -124,16 +169,25 @@ def _wrapped(network: nn.Module, spec: ModelSpec) -> Segmenter:
     return Segmenter(network, spec.size_multiple or getattr(network, "size_multiple", DEFAULT_SIZE_MULTIPLE))
 
 
+def weights_repository(spec: ModelSpec) -> str | None:
+    """On the hub, if segbench loads pretrained weights for it."""
+    if not spec.pretrained or spec.is_users_code or spec.architecture in PLAIN:
+        return None
+    if spec.architecture in ON_VGG:
+        return VGG16
+    if spec.architecture in ON_TIMM:
+        from bench.models import encoders
+
+        return encoders.timm_repository(encoders.encoder_of(spec))[0]
+    from bench.models import smp
+
+    return smp.repository(spec)[0]
+
+
 def check_weights(spec: ModelSpec, folder: Path | None) -> None:
     """Fetch a model's pretrained weights, and raise if they cannot be had or opened."""
-    if not spec.pretrained or spec.is_users_code or spec.architecture in PLAIN:
+    if not (repository := weights_repository(spec)):
         return
-    if spec.architecture in ON_VGG:
-        repository = VGG16
-    else:
-        from bench.models import smp
-
-        repository = smp.repository(spec)[0]
     file = weights_file(repository, folder)
     try:
         safe_open(file, "pt")
@@ -147,15 +201,13 @@ def _from_smp(spec: ModelSpec, classes: int, size: tuple[int, int], pretrained: 
     kind = spec.architecture.lower()
     if kind not in smp.ARCHITECTURES:
         names = [value.__name__ for value in smp.ARCHITECTURES.values()]
-        raise unknown("architecture", spec.architecture, [*names, *PLAIN, *ON_VGG])
+        raise unknown("architecture", spec.architecture, [*names, *PLAIN, *ON_VGG, *ON_TIMM])
     model = Segmenter(nn.Identity(), spec.size_multiple or DEFAULT_SIZE_MULTIPLE, SMALLEST_SIDE.get(kind, 1))
     if smp.has_fixed_size(spec):
         model.fixed = (model.padded_side(size[0]), model.padded_side(size[1]))
         spec = spec.model_copy(update={"options": {"img_size": model.fixed, **spec.options}})
     model.network, statistics = smp.make(spec, classes, pretrained, sources.weights)
-    if statistics:
-        model.mean, model.std = (255 * torch.tensor(values).view(3, 1, 1) for values in statistics)
-    return model
+    return model.expecting(statistics)
 
 
 def _user_function(reference: str, folder: Path | None) -> Callable[..., nn.Module]:

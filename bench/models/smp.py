@@ -13,6 +13,7 @@ from torch import nn
 
 from bench.core.errors import InputError, unknown
 from bench.core.spec import ModelSpec
+from bench.models.encoders import Statistics, timm_config, timm_repository
 from bench.models.weights import DEFAULT_ENCODER, weights_file
 
 ARCHITECTURES: dict[str, Any] = {
@@ -20,14 +21,6 @@ ARCHITECTURES: dict[str, Any] = {
     for name, value in vars(smp).items()
     if inspect.isclass(value) and issubclass(value, smp.base.SegmentationModel)
 }
-Statistics = tuple[tuple[float, ...], tuple[float, ...]]
-
-
-def _timm_config(encoder: str) -> Any:
-    name = encoder.removeprefix("tu-")
-    if not timm.is_model(name):
-        raise InputError(f"timm has no model '{name}'. `segbench models --encoders TEXT` searches the names.")
-    return timm.get_pretrained_cfg(name)
 
 
 def repository(spec: ModelSpec) -> tuple[str, Statistics]:
@@ -35,10 +28,7 @@ def repository(spec: ModelSpec) -> tuple[str, Statistics]:
     encoder = spec.encoder or DEFAULT_ENCODER
     # smp's ResNets are torchvision's, whose weights timm publishes under the same names.
     if encoder.startswith("tu-") or re.fullmatch(r"resnet\d+", encoder):
-        config = _timm_config(encoder if encoder.startswith("tu-") else f"{encoder}.tv_in1k")
-        if not config or not config.hf_hub_id:
-            raise InputError(f"timm has no pretrained weights for '{encoder}'. Set pretrained = false.")
-        return config.hf_hub_id, (config.mean, config.std)
+        return timm_repository(encoder if encoder.startswith("tu-") else f"{encoder}.tv_in1k")
     settings = smp.encoders.encoders[encoder]["pretrained_settings"]
     if "imagenet" not in settings:
         raise InputError(f"smp has no ImageNet weights for '{encoder}'. Set pretrained = false.")
@@ -51,7 +41,7 @@ def repository(spec: ModelSpec) -> tuple[str, Statistics]:
 def make(spec: ModelSpec, classes: int, pretrained: bool, folder: Path | None) -> tuple[nn.Module, Statistics | None]:
     encoder = spec.encoder or DEFAULT_ENCODER
     if encoder.startswith("tu-"):
-        _timm_config(encoder)
+        timm_config(encoder)
     elif encoder not in smp.encoders.encoders:
         raise unknown("encoder", encoder, [*smp.encoders.encoders, "tu-<any timm model>"])
     # Only None means no weights to smp: for timm's encoders, False loads them.
@@ -70,7 +60,7 @@ def make(spec: ModelSpec, classes: int, pretrained: bool, folder: Path | None) -
 def has_fixed_size(spec: ModelSpec) -> bool:
     """Whether the encoder, like most vision transformers, is built for one input size."""
     encoder = spec.encoder or DEFAULT_ENCODER
-    return encoder.startswith("tu-") and bool(getattr(_timm_config(encoder), "fixed_input_size", False))
+    return encoder.startswith("tu-") and bool(getattr(timm_config(encoder), "fixed_input_size", False))
 
 
 def encoder_names(containing: str) -> list[str]:

@@ -64,7 +64,8 @@ def show_runs(store: Store, comparison: ComparisonRecord, runs: list[Run]) -> No
             )
             trial_id = store.optuna.create_new_trial(study_id, template)
         annotate(store, trial_id, run, comparison.encoding)
-        if run.status is Status.COMPLETE:
-            store.optuna.set_trial_state_values(trial_id, TrialState.COMPLETE, [max(curve.values())])
+        if run.status is not Status.DIVERGED and curve:
+            state = TrialState.COMPLETE if run.status is Status.COMPLETE else TrialState.PRUNED  # as in a race
+            store.optuna.set_trial_state_values(trial_id, state, [max(curve.values())])
         else:
             store.optuna.set_trial_state_values(trial_id, TrialState.FAIL)

@@ -12,9 +12,11 @@ import jinja2
 import matplotlib
 import pandas as pd
 from markdown_it import MarkdownIt
+from matplotlib.figure import Figure
 
+from bench.core.durations import spelt
 from bench.core.spec import Space
-from bench.report import charts, pictures, style, tables, text, tuning
+from bench.report import charts, pictures, race, style, tables, text, tuning
 from bench.report.results import Results
 from bench.report.settings import SIZE, as_cell
 from bench.report.verdict import recommended, verdict
@@ -43,7 +45,10 @@ def render(results: Results, place: Place) -> None:
     )
     templates.filters |= {"escaped": text.escaped, "fenced": text.fenced}
     csv_links = text.listed([f"[{name}]({name})" for name in csv_files])
-    markdown = templates.get_template("report.md.j2").render(_content(results), charts=chart_files, csv_links=csv_links)
+    name, own = ("race", _race_content(results)) if results.settings.race else ("report", _comparison_content(results))
+    markdown = templates.get_template(f"{name}.md.j2").render(
+        _content(results) | own, charts=chart_files, csv_links=csv_links
+    )
     body = _html(markdown, {chart_files[name]: png for name, png in drawn.items()})
     page = templates.get_template("page.html.j2").render(title=results.comparison.label, body=body)
     place("report.html", page.encode(errors="replace"))
@@ -51,13 +56,15 @@ def render(results: Results, place: Place) -> None:
 
 
 def _draw_charts(results: Results) -> dict[str, bytes]:
-    drawers = {
+    comparing: dict[str, Callable[[Results], Figure | None]] = {
         "summary": charts.summary,
         "differences": charts.differences,
         "pareto": charts.pareto,
         "curves": charts.curves,
         "search": charts.search,
         "rates": charts.rates,
+    }
+    drawers = ({"race": race.progress_chart} if results.settings.race else comparing) | {
         f"class_{results.task.by_class.key}": pictures.by_class,
         "confusion": pictures.confusion,
         "predictions": pictures.predictions,
@@ -69,33 +76,49 @@ def _draw_charts(results: Results) -> dict[str, bytes]:
 
 
 def _content(results: Results) -> dict[str, Any]:
-    best, marks = recommended(results), tables.TimeMarks(results)
-    planned = sum(entry.planned_runs(results.settings.folds) for entry in results.entries.values())
+    marks = tables.TimeMarks(results)
     return {
         "comparison": results.comparison,
         "data": results.comparison.dataset,
         "study": results.settings,
         "task": results.task,
         "shown": results.shown,
-        "one_seed": not all(gap.covers_seeds for gap in results.differences.values()),
         "notable": results.chosen.notable,
-        "best": best,
         "verdict": verdict(results),
-        "caveats": tables.still_improving(results) + tuning.caveats(results),
-        "runs_left": max(0, planned - len(results.runs)),
         "main_table": tables.main_table(results, marks),
-        "settings_table": tuning.settings_table(results),
         "times": marks.legend,
+        "class_scores": tables.class_scores(results),
+        "settings": _settings(results),
+        "versions": _versions(results),
+    }
+
+
+def _comparison_content(results: Results) -> dict[str, Any]:
+    best, spending = recommended(results), results.comparison.spending
+    planned = sum(entry.planned_runs(results.settings.folds) for entry in results.entries.values())
+    cuts = [text.escaped(note) for note in spending.notes] if spending else []
+    return {
+        "one_seed": not all(gap.covers_seeds for gap in results.differences.values()),
+        "best": best,
+        "caveats": cuts + tables.still_improving(results) + tuning.caveats(results),
+        "runs_left": max(0, planned - len(results.runs)),
+        "settings_table": tuning.settings_table(results),
         "failures": tables.failures(results),
         "differences": tables.differences(results, best) if best else "",
         "pretraining": tables.pretraining(results),
-        "costs": tables.costs(results, marks),
-        "class_scores": tables.class_scores(results),
+        "costs": tables.costs(results, tables.TimeMarks(results)),
         "search_notes": tuning.search_notes(results),
         "own_rates": tuning.own_rates(results),
         "budgets_differ": tuning.budgets_differ(results),
-        "settings": _settings(results),
-        "versions": _versions(results),
+    }
+
+
+def _race_content(results: Results) -> dict[str, Any]:
+    return {
+        "budget": spelt(results.settings.budget or 0),
+        "candidates": race.candidates_table(results),
+        "validated_on": race.validated_on(results),
+        "not_fair": race.NOT_FAIR,
     }
 
 
@@ -107,6 +130,8 @@ def _settings(results: Results) -> str:
         "search": study.search.model_dump(mode="json"),
         "data": study.data.model_dump(mode="json", exclude_defaults=True, exclude={"path"}),
     }
+    if study.race:
+        del shared["search"]
     lines = [f"{name}: {_spelt(keys)}" for name, keys in shared.items() if keys]
     for entry in chosen.by_entry:
         own = {name: as_cell(name, value) if name == SIZE else value for name, value in chosen.shown(entry).items()}
@@ -115,7 +140,11 @@ def _settings(results: Results) -> str:
 
 
 def _spelt(settings: dict[str, Any]) -> str:
-    pairs = (f"{key}={json.dumps(value, separators=(',', ':'))}" for key, value in settings.items() if value != [])
+    pairs = (
+        f"{key}={json.dumps(value, separators=(',', ':'))}"
+        for key, value in settings.items()
+        if value not in ([], None)
+    )
     return textwrap.fill(", ".join(pairs), 100, subsequent_indent="    ", break_long_words=False)
 
 

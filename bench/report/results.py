@@ -162,8 +162,11 @@ class Results:
 
     def _training_cells(self, run: Run) -> dict[str, Any]:
         curve, project = self.curves[run.id], self.store.project
-        cells: dict[str, Any] = {"epochs": len(curve), "train_seconds": sum(epoch.seconds for epoch in curve)}
-        if run.status is Status.COMPLETE:
+        cells: dict[str, Any] = {
+            "epochs": curve[-1].epoch if curve else 0,
+            "train_seconds": sum(epoch.seconds for epoch in curve),
+        }
+        if curve and run.status in (Status.COMPLETE, Status.PRUNED):  # a race's losers keep their checkpoints
             best = max(curve, key=lambda epoch: epoch.score)
             cells |= {"best_epoch": best.epoch, "train_loss": best.train_loss, **self._validation(best)}
             cells["epochs_to_converge"] = next(e.epoch for e in curve if e.score >= CONVERGED * best.score)

@@ -9,6 +9,7 @@ from bench.core.spec import Recipe, Space
 from bench.store.records import ComparisonRecord, EntryRecord, Run
 
 BASE_MODEL, SIZE = "base_model", "size"
+SIZES = (SIZE, "crop_size")
 TITLES = {"lr": "learning rate", "epochs": "most epochs"}
 
 
@@ -56,7 +57,7 @@ def column_for(name: str) -> str:
 
 def as_cell(name: str, value: Any) -> Any:
     """For a CSV file, spelt as a study file takes it."""
-    if name == SIZE:
+    if name in SIZES and value:
         return "{}x{}".format(*value)
     return json.dumps(value) if isinstance(value, tuple) else value
 
@@ -67,7 +68,9 @@ def title_of(name: str) -> str:
 
 def as_markdown(name: str, value: Any) -> str:
     """Every text value is a checked name or one of a few fixed words, so none holds markup."""
-    if name == SIZE:
+    if value is None:
+        return "none"
+    if name in SIZES:
         return "{}×{}".format(*value)
     if isinstance(value, tuple):
         return "{:g}–{:g}".format(*value)

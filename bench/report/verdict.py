@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 
 from bench.core.errors import counted
-from bench.report import shortcomings
+from bench.report import race, shortcomings
 from bench.report.results import Results, test_column
 from bench.report.settings import BASE_MODEL, as_markdown, title_of
 from bench.report.text import code, escaped, listed
@@ -21,17 +21,21 @@ def recommended(results: Results) -> str | None:
 
 
 def verdict(results: Results) -> list[str]:
+    if results.trained.empty and results.settings.race:
+        return race.unfinished(results)
     if results.trained.empty:
         return ["No model has finished training, so there is no verdict."]
     if (best := recommended(results)) is None:
+        more = "Give it a larger `--budget`" if results.settings.budget else "Train for more epochs or at a larger size"
         return [
             f"**No model can be recommended**{_within_budget(results)}: none did better than {_baseline(results)}.",
-            "Train for more epochs or at a larger size, and look at the labels with `segbench check`.",
+            f"{more}, and look at the labels with `segbench check`.",
         ]
+    opening, closing = (race.recommendation, race.outlook) if results.settings.race else (_recommendation, _rivals)
     return [
-        _recommendation(results, best),
+        opening(results, best),
         _test_score(results, best),
-        *_rivals(results, best),
+        *closing(results, best),
         *_classes_never_found(results, best),
         *_few_images(results.test_groups),
     ]

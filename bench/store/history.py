@@ -13,7 +13,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from bench.core.spec import Epoch, RunSpec, Study
 from bench.store.database import Database
-from bench.store.records import Budget, ComparisonRecord, Cost, EntryRecord, Run, Status, Tuning
+from bench.store.records import Budget, ComparisonRecord, Cost, EntryRecord, Run, Spending, Status, Tuning
 from bench.store.schema import arrays, baselines, comparisons, costs, entries, epochs, runs
 
 Arrays = dict[str, NDArray]
@@ -36,7 +36,16 @@ class Store(Database):
 
     def save_comparison(self, comparison: ComparisonRecord) -> None:
         values = vars(comparison) | {"settings": comparison.settings.model_dump(mode="json")}
+        values["spending"] = comparison.spending and comparison.spending.model_dump(mode="json")
         self._write(self._upsert(comparisons, **values, updated=time.time()))
+
+    def save_spending(self, comparison_id: str, spending: Spending) -> None:
+        update = comparisons.update().where(comparisons.c.id == comparison_id)
+        self._write(update.values(spending=spending.model_dump(mode="json")))
+
+    def spending(self, comparison_id: str) -> Spending | None:
+        rows = self._all(sa.select(comparisons.c.spending).where(comparisons.c.id == comparison_id))
+        return _spending(rows[0]["spending"]) if rows else None
 
     def comparisons(self, *conditions: sa.ColumnElement[bool]) -> list[ComparisonRecord]:
         """The most recently run first."""
@@ -54,6 +63,10 @@ class Store(Database):
         """An entry keeps the position, and so the colour, that it first had."""
         names = [*self.entries(comparison_id), entry.name]
         self._write(self._upsert(entries, comparison=comparison_id, position=names.index(entry.name), **asdict(entry)))
+
+    def drop_entries(self, comparison_id: str) -> None:
+        """Their runs stay."""
+        self._write(entries.delete().where(entries.c.comparison == comparison_id))
 
     def entries(self, comparison_id: str) -> dict[str, EntryRecord]:
         """By name, in the order in which they joined."""
@@ -137,6 +150,13 @@ class Store(Database):
             self._update(run_id, status=status, cause=cause, progress=last_epoch),
         )
 
+    def pause_run(self, run_id: str, progress: float, last_epoch: int, cause: str | None = None) -> None:
+        """Later epochs are from before a kill, and their weights were lost with it."""
+        self._write(
+            epochs.delete().where(epochs.c.run == run_id, epochs.c.epoch > last_epoch),
+            self._update(run_id, status=Status.PAUSED, progress=progress, **({"cause": cause} if cause else {})),
+        )
+
     def curves(self, run_ids: Iterable[str]) -> dict[str, list[Epoch]]:
         """Each run's epochs, in order."""
         curves: dict[str, list[Epoch]] = {run_id: [] for run_id in run_ids}
@@ -172,7 +192,13 @@ class Store(Database):
 
 
 def _comparison(row: dict[str, Any]) -> ComparisonRecord:
-    return ComparisonRecord(settings=Study.from_stored(row.pop("settings")), **row)
+    return ComparisonRecord(
+        settings=Study.from_stored(row.pop("settings")), spending=_spending(row.pop("spending")), **row
+    )
+
+
+def _spending(stored: dict[str, Any] | None) -> Spending | None:
+    return Spending.from_stored(stored) if stored else None
 
 
 def _run(row: dict[str, Any]) -> Run:

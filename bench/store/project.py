@@ -36,6 +36,14 @@ class Project:
         return self.studies / "cache"
 
     @property
+    def decoded_on_demand(self) -> Path:
+        return self.cache / "images"
+
+    @property
+    def features(self) -> Path:
+        return self.cache / "features"
+
+    @property
     def splits(self) -> Path:
         return self.studies / "splits"
 

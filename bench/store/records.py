@@ -4,7 +4,11 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
-from bench.core.spec import Encoding, RunSpec, Study
+from pydantic import Field
+
+from bench.core.spec import Encoding, Frozen, RunSpec, Study
+
+CONVERGED = "it stopped improving"  # the cause of a paused run that has nothing left to do
 
 
 class Status(StrEnum):
@@ -92,6 +96,30 @@ class EntryRecord:
         return 1 if self.is_outside else self.seeds * folds
 
 
+class Turn(Frozen):
+    """A stretch of a race in which one candidate trained."""
+
+    entry: str
+    started: float  # seconds into the race
+    after: float  # seconds that the candidate had trained by then
+
+
+class Spending(Frozen):
+    """How a comparison with a budget uses its time."""
+
+    notes: tuple[str, ...] = ()  # plain text, on what was cut or left out
+    # Of an ordinary study:
+    extent: dict[str, int] = Field(default_factory=dict)
+    is_settled: bool = False  # its searches have ended, and the benchmark's epochs are fixed
+    # Of a race:
+    device: str = ""
+    test_seconds: dict[str, float] = Field(default_factory=dict)  # estimated, by entry
+    fallbacks: tuple[str, ...] = ()  # entries from an earlier race, which are validated but not trained
+    turns: tuple[Turn, ...] = ()
+    earlier_seconds: float = 0.0  # before the latest interruption
+    fair_command: str = ""
+
+
 @dataclass(frozen=True)
 class ComparisonRecord:
     """The entries of one study that share their data and recipe, and so stand in one report."""
@@ -104,6 +132,7 @@ class ComparisonRecord:
     settings: Study  # of the last command
     command: str
     search: str | None  # the shared one
+    spending: Spending | None = None
 
     @property
     def encoding(self) -> Encoding:

@@ -2,7 +2,7 @@
 
 from sqlalchemy import JSON, Boolean, Column, Double, ForeignKey, Integer, LargeBinary, MetaData, Table, Text
 
-REVISIONS = ("0001", "0002")
+REVISIONS = ("0001", "0002", "0003")
 VERSION_TABLE = "bench_version"
 
 metadata = MetaData()
@@ -18,6 +18,7 @@ comparisons = Table(
     Column("settings", JSON, nullable=False),
     Column("command", Text, nullable=False),
     Column("search", Text),
+    Column("spending", JSON),
     Column("updated", Double, nullable=False),
 )
 

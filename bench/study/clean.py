@@ -8,6 +8,7 @@ from pathlib import Path
 from bench.core.errors import InputError
 from bench.core.files import PARTIAL, bytes_under
 from bench.data import cache
+from bench.data.shelf import is_a_shelf
 from bench.store.history import Store
 from bench.store.records import Run, Status
 
@@ -29,7 +30,7 @@ def leftovers(store: Store) -> Iterator[list[Leftover]]:
     with ExitStack() as locks:
         for fingerprint in {comparison.fingerprint for comparison in store.comparisons()}:
             locks.enter_context(store.exclusive(fingerprint, _refuse))
-        reasons = _unfinished_writes(store) | _of_runs(store) | _old_caches(store)
+        reasons = _unfinished_writes(store) | _of_runs(store) | _old_caches(store) | _shelves(store)
         yield [Leftover(path, bytes_under(path), reason) for path, reason in sorted(reasons.items()) if path.exists()]
 
 
@@ -73,6 +74,19 @@ def _best_of_their_kind(runs: list[Run], store: Store) -> set[str]:
         spec = run.spec
         best[spec.name, spec.task, spec.data, spec.validation_size, spec.seed, spec.fold] = run.id
     return set(best.values())
+
+
+def _shelves(store: Store) -> dict[Path, str]:
+    reasons = {
+        store.project.features: "a frozen encoder's features",
+        store.project.decoded_on_demand: "a race's decoded images",
+    }
+    return {
+        shelf: f"{reason}, which can be computed again"
+        for home, reason in reasons.items()
+        for shelf in home.glob("*/")
+        if is_a_shelf(shelf)
+    }
 
 
 def _old_caches(store: Store) -> dict[Path, str]:

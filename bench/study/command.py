@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from bench.core.arguments import split_labels
+from bench.core.durations import as_seconds, spelt
 from bench.study.options import Group, Option, Options
 
 
@@ -26,6 +27,8 @@ def _spelt(option: Option, value: Any) -> list[str]:
     """One text for each time that the flag is written."""
     if option.name == "ignore":
         return split_labels(value)
+    if option.name == "budget":
+        return [spelt(as_seconds(value))]
     if isinstance(value, Mapping):
         return [f"{key}={as_toml(inner)}" for key, inner in value.items()]
     if isinstance(value, tuple | list):

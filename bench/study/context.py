@@ -1,7 +1,9 @@
 """What the stages of one command share. It never changes; the scheduler has all that does."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -15,7 +17,7 @@ from bench.data.held_out import HeldOut
 from bench.data.images.geometry import Shape
 from bench.store.history import Store
 from bench.store.project import Project
-from bench.store.records import Run
+from bench.store.records import Run, Spending
 from bench.study.entries import Entry, identified
 from bench.study.file import LoadedStudy
 from bench.study.options import Options
@@ -34,6 +36,8 @@ class Context:
     dataset: Dataset  # at the study's own working size
     store: Store
     display: Display
+    started: float  # the command, by time.time()
+    request: str | None = None  # the comparison's id, once a budget has changed the settings that were asked for
 
     @property
     def settings(self) -> Study:
@@ -47,12 +51,14 @@ class Context:
     def data_by_size(self) -> dict[Shape, WorkingData]:
         """At the study's own size first, and then at each that an entry has."""
         sizes = [self.dataset.size, *(entry.size for entry in self.settings.entry.values() if entry.size)]
-        by_size = {}
+        by_size, on_demand_in = {}, None
+        if self.settings.race:  # its candidates all resize the same images
+            sizes, on_demand_in = sizes[:1], self.project.decoded_on_demand
         for size in dict.fromkeys(sizes):
             dataset = self.dataset.at_size(size)
             cache = Cache.of(dataset, self.project.cache)
             by_size[size] = WorkingData(
-                data_id(dataset, self.settings.folds, self.store), dataset, cache, self.task, self.display
+                data_id(dataset, self.settings.folds, self.store), dataset, cache, self.task, self.display, on_demand_in
             )
         return by_size
 
@@ -64,9 +70,9 @@ class Context:
     def validation_size(self) -> Shape | None:
         """The largest size of any entry, so that all are validated on the same pixels and no detail is lost.
 
-        None for crops, which keep the images' own pixels at any size.
+        None for tiles, which keep their scale at any size, and for a race, whose runs state their own.
         """
-        if self.dataset.spec.crop:
+        if self.dataset.spec.crop or self.settings.race:
             return None
         sizes = [self.study.entries[name].size or self.dataset.size for name in self.settings.models]
         return max(sizes, key=lambda size: (math.prod(size), size))
@@ -90,11 +96,15 @@ class Context:
 
     def _entry(self, name: str, spec: EntrySpec) -> Entry:
         model = identified(self.study.models[spec.model], self.study, self.store)
-        return Entry(name, spec.model, model, spec.recipe, self.data_by_size[spec.size or self.dataset.size])
+        return Entry(
+            name, spec.model, model, spec.recipe, self.data_by_size.get(spec.size or self.dataset.size, self.data)
+        )
 
     @cached_property
     def comparison_id(self) -> str:
         """Runs may share a report if they differ only by their entries' changes and by what tuning chooses."""
+        if self.settings.budget:
+            return self.request or self._id_with_a_budget()
         recipe = {key: value for key, value in essentials(self.settings.recipe).items() if key not in Space.RANGES}
         return digest(
             self.study.name,
@@ -104,6 +114,34 @@ class Context:
             task=essentials(self.settings).get("task"),
             training=if_revised(revisions.TRAINING),
         )
+
+    def _id_with_a_budget(self) -> str:
+        """The time is shared, so other models or settings change every entry."""
+        settings = self.settings.model_dump(mode="json", exclude={"data", "weights", "checkpoint_seconds"})
+        models = {name: entry.model for name, entry in self.entries.items()}
+        stated = sorted(self.settings.recipe.model_fields_set), self.settings.data.size
+        return digest(self.study.name, self.data.id, settings, models, stated, training=revisions.TRAINING)
+
+    def changed(self, tables: dict[str, Any]) -> "Context":
+        """The same comparison, with some of its settings as a budget has cut them."""
+        study = self.study.changed(tables)
+        dataset = self.dataset.at_size(study.spec.data.size or self.dataset.size)
+        return replace(self, study=study, dataset=dataset, request=self.comparison_id)
+
+    def stored_spending(self) -> Spending | None:
+        return self.store.spending(self.comparison_id)
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Runs are shared by content between studies, so the locks cover all work on this data."""
+
+        def on_wait() -> None:
+            self.display.say("Another command is working on this data here; waiting for it.")
+
+        with ExitStack() as locks:
+            for fingerprint in sorted(data.dataset.fingerprint for data in self.data_by_size.values()):
+                locks.enter_context(self.store.exclusive(fingerprint, on_wait))
+            yield
 
     def _other_validation_size(self, data: WorkingData) -> Shape | None:
         return None if self.validation_size == data.dataset.size else self.validation_size
@@ -119,13 +157,14 @@ class Context:
         return self.run_spec(entry, recipe, seed=seed, fold=fold, validation_size=size)
 
     def training_job(self, entry: Entry, run: Run) -> Train:
-        fold, validation_size = self.folds[run.spec.fold], run.spec.validation_size
+        spec, fold = run.spec, self.folds[run.spec.fold]
+        labelled_by = self.data_by_size[spec.validation_size] if spec.validation_size and not spec.size else entry.data
         return Train(
             run=run.id,
             spec=run.spec,
-            card=entry.card(self.settings.task),
+            card=entry.card(self.settings.task, spec.size),
             train=entry.data.training_rows(fold),
-            val=entry.data.validation_rows(fold, self.data_by_size[validation_size] if validation_size else entry.data),
+            val=entry.data.validation_rows(fold, labelled_by, spec.recipe.validation_images),
             checkpoint_seconds=self.settings.checkpoint_seconds,
             test=None if run.search else self.held_out,
         )

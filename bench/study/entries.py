@@ -1,10 +1,13 @@
 """An entry of a comparison, with its model identified by content."""
 
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from typing import Any
 
 from bench.core import revisions
+from bench.core.errors import InputError
 from bench.core.spec import ModelCard, ModelSpec, Recipe, Search, TaskName
+from bench.data.images.geometry import Shape
 from bench.models.sources import code_digests, weights_digest
 from bench.store.history import Store
 from bench.store.records import Tuning
@@ -30,15 +33,17 @@ class Entry:
         leaves_something_open = any(name not in self.changes for name in search.searched)
         return bool(search.trials) and leaves_something_open and self.tuning(search) is not Tuning.FULL
 
-    def card(self, task: TaskName) -> ModelCard:
+    def card(self, task: TaskName, size: Shape | None = None) -> ModelCard:
+        """`size` is what a race resizes the working size to."""
         dataset = self.data.dataset
+        size = size or dataset.size
         return ModelCard(
             name=self.name,
             model=self.model,
             encoding=dataset.reader.encoding,
-            size=dataset.size,
+            size=size,
             crop=dataset.spec.crop,
-            scale=dataset.scale,
+            scale=dataset.scale * (max(size) / max(dataset.size)),
             bands=dataset.bands,
             region=dataset.spec.region,
             task=task,
@@ -51,7 +56,8 @@ def identified(model: ModelSpec, study: LoadedStudy, store: Store) -> ModelSpec:
     if model.is_users_code:
         source, inputs = code_digests(model, study.folder)
     elif model.pretrained and study.weights:
-        inputs = weights_digest(model, study.weights)
+        with suppress(InputError) if study.spec.race else nullcontext():  # a race leaves that model out, and says so
+            inputs = weights_digest(model, study.weights)
     if model.is_users_code or model.pretrained:
         current = inputs or "none"
         unsaid = store.baseline(f"inputs of {model.architecture} {model.encoder} {source}", current) or "none"

@@ -3,7 +3,7 @@
 import difflib
 import tomllib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +29,13 @@ class LoadedStudy:
     models: dict[str, ModelSpec]  # every model that the study can name
     entries: dict[str, EntrySpec]  # every entry that it can name: its own, and each model as it is
     full_trial_epochs: int  # before --epochs capped them
+
+    def changed(self, tables: dict[str, Any]) -> "LoadedStudy":
+        spec = validate(merged(self.spec.model_dump(), tables), self.name)
+        own = {
+            name: self.entries[name].model_copy(update={"recipe": entry.recipe}) for name, entry in spec.entry.items()
+        }
+        return replace(self, spec=spec, entries=self.entries | own)
 
     def path(self, written: str) -> Path:
         return (self.folder / Path(written).expanduser()).resolve()

@@ -4,12 +4,14 @@ Each library is imported only once it is needed, so that a mistake in the option
 """
 
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from bench.core.arguments import checked_device, resolved, split_labels
+from bench.core.durations import as_seconds
 from bench.core.errors import InputError, counted
 from bench.core.progress import Display
 from bench.store.project import Project
@@ -29,12 +31,17 @@ SMALL_DATASET, SMALL_BATCH = 400, 4
 @contextmanager
 def open_study(options: Options, only_planning: bool = False) -> Iterator["Context"]:
     """Planning leaves no database behind where there was none."""
+    started = time.time()
     options = replace(options, device=checked_device(options.device))
     project, display = Project.at(options.out, options.storage), Display(options.quiet)
     _check_places(options, project)
     study = file.load_study(file.find_study(options.study, project), _settings(options), options.epochs)
     names = _chosen_names(options, study)
-    if options.lr is not None and study.spec.search.trials:
+    if study.spec.race and (options.trials or (options.seeds or 1) > 1):
+        display.say(
+            "A race has one seed and no search, so --seeds and --trials have no effect. Add --study unet for them."
+        )
+    if options.lr is not None and study.spec.search.trials and not study.spec.race:
         display.say("The search chooses the learning rate, so --lr has no effect. Add --trials 0 to use it.")
     dataset = _read_dataset(options, study, project, display, remember=not only_planning)
     study = _with_batch_size_for(dataset, study, project)
@@ -49,7 +56,7 @@ def open_study(options: Options, only_planning: bool = False) -> Iterator["Conte
             home = Project.at(cleanup.enter_context(tempfile.TemporaryDirectory()))
         store = Store(home, create=True)
         cleanup.callback(store.close)
-        yield Context(options, project, study, names, dataset, store, display)
+        yield Context(options, project, study, names, dataset, store, display, started)
 
 
 def _check_places(options: Options, project: Project) -> None:
@@ -69,6 +76,11 @@ def _settings(options: Options) -> dict[str, Any]:
     settings |= {option.flag.setting: value for option, value in options.given() if option.flag.setting}
     if options.shared_params:
         settings["search.per_model"] = "shared"
+    if options.budget is not None:
+        try:
+            settings["budget"] = as_seconds(options.budget)
+        except ValueError as error:
+            raise InputError(f"--budget {options.budget}: {error}.") from None
     # Unlike the file's own paths, these start from the working directory.
     for key, path in (("data.path", options.data), ("weights", options.weights)):
         if path is not None:
@@ -92,6 +104,7 @@ def _read_dataset(
 
     from bench.data.dataset import read_dataset
     from bench.data.synthetic import ensure_sample
+    from bench.study.race.view import race_view
     from bench.study.split_memory import open_split_memory
     from bench.tasks import TASKS
 
@@ -104,6 +117,8 @@ def _read_dataset(
     _refuse_a_single_class(dataset)
     if memory and remember:
         memory.remember(dataset.placed, trained=True)
+    if study.spec.race:
+        dataset = race_view(dataset)
     sizes = ", ".join(f"{count} {split}" for split, count in dataset.split_sizes.items())
     classes = counted(len(dataset.reader.encoding.classes), "class", "classes")
     display.say(f"{dataset.root.name}: {sizes}; {classes}; working size {dataset.size[0]}×{dataset.size[1]}.")
@@ -126,6 +141,6 @@ def _with_batch_size_for(dataset: "Dataset", study: file.LoadedStudy, project: P
     from bench.data.cache import Cache
 
     recipe, images = study.spec.recipe, Cache.of(dataset, project.cache).rows_of(dataset.indices("train"))
-    if "batch_size" in recipe.model_fields_set or len(images) >= SMALL_DATASET:
+    if study.spec.race or "batch_size" in recipe.model_fields_set or len(images) >= SMALL_DATASET:
         return study
     return replace(study, spec=study.spec.model_copy(update={"recipe": recipe.changed({"batch_size": SMALL_BATCH})}))

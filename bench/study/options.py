@@ -5,6 +5,7 @@ It imports nothing slow, so that help and mistakes are answered at once.
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
+from datetime import timedelta
 from enum import Enum
 from typing import Any
 
@@ -40,7 +41,9 @@ WHAT, BUDGET, WHERE = Group
 
 @dataclass(frozen=True)
 class Options:
-    study: PathLike = field(metadata={"flag": Flag(WHAT, "a built-in study, such as unet, or a .toml file", "NAME")})
+    study: PathLike = _option(
+        "auto", WHAT, "a built-in study, such as unet, or a .toml file (default: auto, a race)", "NAME"
+    )
     data: PathLike | None = _option(None, WHAT, "your dataset; without it, a synthetic demo runs", "PATH")
     models: Sequence[str] | str | None = _option(
         None, WHAT, "train only these models or entries; the report keeps every finished one", "A,B"
@@ -50,6 +53,9 @@ class Options:
     ignore: Labels = _option((), WHAT, "an id, name or R,G,B to leave out; repeatable", "LABEL", repeatable=True)
     settings: Mapping[str, Any] | None = _option(
         None, WHAT, "any key of the study file; repeatable", "KEY=VALUE", repeatable=True, spelling="--set"
+    )
+    budget: str | float | timedelta | None = _option(
+        None, BUDGET, "the time from start to exit, such as 90s, 10m or 1h30m", "TIME"
     )
     trials: int | None = _option(
         None, BUDGET, "trials of the search; 0 skips all tuning and uses --lr", "N", int, "search.trials"

@@ -5,16 +5,21 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
+from bench.core.durations import roughly
 from bench.core.errors import InputError
 from bench.core.files import readable_size
 from bench.store.project import COPIES_OF_WEIGHTS
 from bench.study import stages
+from bench.study.budget.estimates import Speed
 from bench.study.context import Context
+from bench.study.entries import Entry
 from bench.study.scheduler import Scheduler
 from bench.study.stages.base import Work
-from bench.workers.jobs import CheckModels, TimeStep
+from bench.workers.jobs import Checked, CheckModels, Heft, Pace, Timing
 
-FORWARD_SHARE_OF_STEP = 0.3
+LIKELY_SHARE_OF_A_SEARCH = 0.7
+SHARE_OF_PEAK = 0.6  # that a whole step reaches, of the speed of a plain convolution
+FLOPS_FOR_A_BYTE_OF_WEIGHTS = 80  # as long as the optimizer and the average take for it in a step
 RESERVE_BYTES = 50_000_000  # the database and the report
 
 
@@ -33,6 +38,7 @@ class Plan:
     workers: int
     disk_bytes: int
     free_bytes: int
+    notes: tuple[str, ...] = ()  # on what a budget led to
 
 
 def work_left(context: Context) -> list[Work]:
@@ -47,25 +53,48 @@ def estimate(context: Context, scheduler: Scheduler) -> Plan:
     return Plan(items, seconds, scheduler.workers.slots, disk, disk_free(context.project.root))
 
 
-def refuse_what_cannot_run(context: Context, scheduler: Scheduler, work: list[Work]) -> None:
-    needed = _disk_needed(context, work, _check_models(context, scheduler, work), scheduler.workers.slots)
+def refuse_what_cannot_run(context: Context, scheduler: Scheduler, work: list[Work]) -> Checked:
+    checked = _check_models(context, scheduler, work)
+    needed = _disk_needed(context, work, checked, scheduler.workers.slots)
     if needed > (free := disk_free(context.project.root)):
         raise InputError(
             f"This study needs up to {readable_size(needed)} in {context.project.root}, which has "
             f"{readable_size(free)} free. Free some space, choose another --out, or use fewer --seeds or --models."
         )
+    return checked
 
 
-def _check_models(context: Context, scheduler: Scheduler, work: list[Work]) -> dict[str, int]:
-    """Fail now on a missing device, weights or code. Returns the size of each entry's model in bytes."""
+def outlook(context: Context, scheduler: Scheduler, work: list[Work], checked: Checked) -> str:
+    """From each model's operations, since timing their steps would delay the start."""
+    seconds = 0.0
+    for item in work:
+        speed = _guessed_speed(checked.by_entry[item.entry.name], item.entry, context, checked.flops)
+        epochs = item.epochs * (LIKELY_SHARE_OF_A_SEARCH if item.stage.is_search else 1)
+        seconds += item.runs * training_seconds(context, item.entry, speed, epochs, item.shrink)
+    seconds /= scheduler.workers.devices_in_use
+    sentence = f"On {checked.description}, this is likely to take {roughly(seconds)}, or less if runs stop early."
+    return sentence + " To fit it into less, add a budget such as --budget 1h." * (seconds > 3600)
+
+
+def _guessed_speed(heft: Heft, entry: Entry, context: Context, flops: float) -> Speed:
+    batch_size, pixels = entry.recipe(context.settings.recipe).batch_size, math.prod(entry.data.dataset.size)
+    fixed = FLOPS_FOR_A_BYTE_OF_WEIGHTS * heft.changing_bytes / flops
+    forward_and_back = 3 * batch_size * (heft.flops - heft.frozen_flops) / (SHARE_OF_PEAK * flops)
+    paces = [Pace(0, fixed, 0), Pace(pixels, fixed + forward_and_back, heft.frozen_flops / flops)]
+    return Speed(Timing(0, heft.changing_bytes, bool(heft.frozen_flops), paces), batch_size)
+
+
+def _check_models(context: Context, scheduler: Scheduler, work: list[Work]) -> Checked:
+    """Fail now on a missing device, weights or code."""
     cards = [item.entry.card(context.settings.task) for item in work]
     distinct = [card for position, card in enumerate(cards) if card not in cards[:position]]
     checked = scheduler.call(CheckModels(distinct))
     scheduler.workers.use(checked.devices)
-    return checked.model_bytes
+    return checked
 
 
-def _disk_needed(context: Context, work: list[Work], model_bytes: dict[str, int], workers: int) -> int:
+def _disk_needed(context: Context, work: list[Work], checked: Checked, workers: int) -> int:
+    model_bytes = {name: heft.bytes for name, heft in checked.by_entry.items()}
     checkpoints = sum(item.runs * model_bytes[item.entry.name] for item in work if not item.stage.is_search)
     largest_at_once = sorted(model_bytes.values(), reverse=True)[:workers]
     # While a resume state is replaced, the old and the new exist together.
@@ -81,15 +110,29 @@ def disk_free(folder: Path) -> int:
 
 def _timed(context: Context, scheduler: Scheduler, work: list[Work]) -> list[TimedWork]:
     """From a few timed steps of each model."""
-    fold, items = context.folds[0], []
-    step_seconds: dict[str, float] = {}
+    speeds: dict[str, Speed] = {}
+    items = []
     for item in work:
-        entry, cache = item.entry, item.entry.data.cache
-        spec = context.run_spec(entry, entry.recipe(context.settings.recipe), shrink=item.shrink)
-        if spec.key not in step_seconds:
-            step_seconds[spec.key] = scheduler.call(TimeStep(spec, entry.card(context.settings.task)))
-        training_steps = math.ceil(len(cache.rows_of(fold.train)) / spec.recipe.batch_size)
-        validation_batches = len(cache.rows_of(fold.val)) / spec.recipe.batch_size
-        epoch_seconds = (training_steps + FORWARD_SHARE_OF_STEP * validation_batches) * step_seconds[spec.key]
-        items.append(TimedWork(item, item.runs * item.epochs * epoch_seconds))
+        entry, recipe = item.entry, item.entry.recipe(context.settings.recipe)
+        spec = context.run_spec(entry, recipe, shrink=item.shrink)
+        if spec.key not in speeds:
+            height, width = (side // item.shrink for side in recipe.crop_size or entry.data.dataset.size)
+            speeds[spec.key] = Speed.measure(scheduler, spec, entry.card(context.settings.task), [(height, width)])
+        seconds = training_seconds(context, entry, speeds[spec.key], item.epochs, item.shrink)
+        items.append(TimedWork(item, item.runs * seconds))
     return items
+
+
+def training_seconds(context: Context, entry: Entry, speed: Speed, epochs: float, shrink: int = 1) -> float:
+    """Of one run, with its validation."""
+    recipe, fold, cache = entry.recipe(context.settings.recipe), context.folds[0], entry.data.cache
+    training_rows, validation_rows = len(cache.rows_of(fold.train)), len(cache.rows_of(fold.val))
+    drawn, validated = recipe.epoch_images or training_rows, min(validation_rows, recipe.validation_images or math.inf)
+    whole, trained = (
+        (height // shrink, width // shrink) for height, width in (cache.size, recipe.crop_size or cache.size)
+    )
+    epoch = math.ceil(drawn / recipe.batch_size) * speed.step(
+        trained, recipe.batch_size
+    ) + validated * speed.validation(whole)
+    encoded = epochs * drawn if recipe.crop_size else min(training_rows, epochs * drawn)
+    return epochs * epoch + encoded * speed.features(trained) + validated * speed.features(whole)

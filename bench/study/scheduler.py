@@ -1,5 +1,6 @@
 """Keep the workers busy, and tell the user how each job ended."""
 
+import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import ExitStack
@@ -11,10 +12,14 @@ from bench.core.errors import InputError
 from bench.store.database import explain, without_password
 from bench.store.records import Run, Status
 from bench.study.context import Context
-from bench.workers.jobs import Job, Result, Setting, Train
+from bench.workers.jobs import Checked, CheckModels, Job, Result, Setting, Train
 from bench.workers.pool import LocalWorkers, RayWorkers, Workers
 
 SECONDS_BETWEEN_POLLS = 1
+
+
+class OutOfTime(Exception):
+    """The deadline came. The jobs that were running are stopped, and can be resumed."""
 
 
 class Progress(NamedTuple):
@@ -45,12 +50,15 @@ class Scheduler:
     def __init__(self, context: Context) -> None:
         self.context, self.store, self.display = context, context.store, context.display
         self.failures: list[str] = []
+        self.deadline: float | None = None  # by time.time()
         self._running: dict[Future[None], _Running] = {}
 
     @cached_property
     def workers(self) -> Workers:
         options, study = self.context.options, self.context.study
-        setting = Setting(self.context.project, options.device, study.weights, study.folder)
+        setting = Setting(
+            self.context.project, options.device, study.weights, study.folder, 1e9 * study.spec.feature_cache_gb
+        )
         if options.ray:
             return RayWorkers(setting, options.workers, options.ray)
         return LocalWorkers(setting, options.workers)
@@ -77,32 +85,42 @@ class Scheduler:
             self.workers.restart(0)
             raise
 
-    def drain(self, title: str, unit: str, sources: Sequence[JobSource]) -> None:
-        """Run the sources' jobs until none is left."""
+    def check_devices(self) -> Checked:
+        checked = self.call(CheckModels([]))
+        self.workers.use(checked.devices)
+        return checked
+
+    def drain(self, title: str, unit: str, sources: Sequence[JobSource], alone: bool = False) -> None:
+        """Run the sources' jobs until none is left. `alone` is for a single job, which then gets all the cores."""
         with self.display.bar(title, unit) as advance, ExitStack() as bars:
             while True:
-                self._start_jobs(sources, bars)
+                self._start_jobs(sources, bars, alone)
                 if self.is_idle:
                     return
+                if self.deadline and time.time() > self.deadline:
+                    self.close()
+                    raise OutOfTime
                 under_way = self._show_running()
                 progress = [source.progress() for source in sources]
                 advance(under_way + sum(part.done for part in progress), sum(part.total for part in progress))
                 for future in wait(self._running, SECONDS_BETWEEN_POLLS, FIRST_COMPLETED).done:
                     self._collect(future)
 
-    def _start_jobs(self, sources: Sequence[JobSource], bars: ExitStack) -> None:
+    def _start_jobs(self, sources: Sequence[JobSource], bars: ExitStack, alone: bool) -> None:
         for source in sources:
             # Asking for the slots starts the workers, so it waits until there is a job.
             while (self.is_idle or len(self._running) < self.workers.slots) and (job := source.next_job()):
                 slot = min(set(range(self.workers.slots)) - {running.slot for running in self._running.values()})
                 bar = bars.enter_context(ExitStack())
                 show_epochs = bar.enter_context(self.display.bar(f"  {self._title(self.store.run(job.run))}", "epochs"))
-                self._running[self.workers.submit(slot, job)] = _Running(slot, source, job, bar, show_epochs)
+                self._running[self.workers.submit(slot, job, alone)] = _Running(slot, source, job, bar, show_epochs)
 
     def _show_running(self) -> float:
         """Returns the running jobs' progress, as a number of whole jobs."""
         shares = 0.0
         for running in self._running.values():
+            if running.job.races:  # it ends by the clock, which the source shows
+                continue
             epochs, most = self.store.run(running.job.run).progress, running.job.spec.recipe.epochs
             running.show_epochs(epochs, most)
             shares += epochs / most
@@ -128,22 +146,24 @@ class Scheduler:
     def _title(self, run: Run) -> str:
         if run.search:
             return f"{run.spec.name} trial {run.trial}"
+        if run.spec.size:
+            return f"{run.spec.name} at {run.spec.layout}"
         fold = f" fold {run.spec.fold}" if self.context.settings.folds > 1 else ""
         return f"{run.spec.name} seed {run.spec.seed}{fold}"
 
     def _announce(self, run: Run) -> None:
-        title = f"{self._title(run)}, lr {run.spec.recipe.lr:.1e}"
+        title = self._title(run) if run.spec.size else f"{self._title(run)}, lr {run.spec.recipe.lr:.1e}"
+        curve = self.store.curve(run.id)
         if run.status is Status.FAILED or (run.status is Status.DIVERGED and not run.search):
             self.fail(f"{title}: {run.status}: {run.cause}")
         elif run.status is Status.DIVERGED:
             self.display.say(f"  {title}: diverged: {run.cause}")
-        elif run.status is Status.PAUSED:
+        elif not curve:
             self.display.say(f"  {title}: paused at epoch {run.progress:.1f}")
         else:
-            curve = self.store.curve(run.id)
             best, seconds = max(curve, key=lambda epoch: epoch.score), sum(epoch.seconds for epoch in curve)
             shown = self.context.task.shown(self.context.dataset.reader.encoding)
             metric = shown.leading[0] if shown.leading[0].key in best.metrics else shown.selects
             score = f"val {metric.title} {best.metrics[metric.key]:.3f}"
             note = f" ({run.cause})" if run.cause else ""
-            self.display.say(f"  {title}: {run.status} at epoch {len(curve)}, {score}, {seconds:.0f} s{note}")
+            self.display.say(f"  {title}: {run.status} at epoch {curve[-1].epoch}, {score}, {seconds:.0f} s{note}")

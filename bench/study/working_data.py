@@ -2,12 +2,17 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
+
+import numpy as np
 
 from bench.core.errors import InputError
 from bench.core.progress import Display
-from bench.data.cache import Cache, Extent
+from bench.data.cache import Cache, Contents, Extent
 from bench.data.dataset import Dataset, Fold
 from bench.data.images.geometry import fitted
+from bench.data.on_demand import OnDemand
+from bench.data.summary import telling_samples
 from bench.store.history import Store
 from bench.tasks.base import Task
 from bench.workers.jobs import Rows
@@ -29,6 +34,7 @@ class WorkingData:
     cache: Cache  # which may not be built yet
     task: Task
     display: Display
+    on_demand_in: Path | None = None  # a folder, if images are decoded as they are needed and not all at the start
 
     @cached_property
     def decoded(self) -> Cache:
@@ -39,19 +45,37 @@ class WorkingData:
                 self.cache.build(self.dataset, self.task.encode, advance)
         return self.cache
 
-    def training_rows(self, fold: Fold) -> Rows:
-        return Rows(self.decoded, self.decoded, self.cache.rows_of(fold.train))
+    @cached_property
+    def _images(self) -> Cache | OnDemand:
+        if self.on_demand_in:
+            return OnDemand.of(self.dataset, self.cache, self.task.encode, self.on_demand_in)
+        return self.decoded
 
-    def validation_rows(self, fold: Fold, labelled_by: "WorkingData") -> Rows:
-        extents = []
-        if labelled_by is not self:
-            if panoramas := self.dataset.panoramas + labelled_by.dataset.panoramas:
-                raise InputError(
-                    f"{panoramas[0].pair.title} is cut into tiles, which differ between working sizes. Give all "
-                    "entries one size, or set data.crop = true."
-                )
-            shapes = [self.dataset.samples[index].shape for index in fold.val]
-            extents = [
-                Extent(fitted(shape, self.cache.size), fitted(shape, labelled_by.cache.size)) for shape in shapes
-            ]
-        return Rows(self.decoded, labelled_by.decoded, self.cache.rows_of(fold.val), extents)
+    def training_rows(self, fold: Fold) -> Rows:
+        starts = np.cumsum([0, *(len(self.cache.rows[sample]) for sample in fold.train)])
+        return Rows(
+            self._images, self.cache.rows_of(fold.train), Contents(starts, self.dataset.pixels[fold.train, :-1])
+        )
+
+    def validation_samples(self, fold: Fold, most: int | None) -> list[int]:
+        """A subset shows every class that it can."""
+        if not most or most >= len(fold.val):
+            return fold.val
+        return sorted(fold.val[at] for at in telling_samples(self.dataset.pixels[fold.val], most))
+
+    def validation_rows(self, fold: Fold, labelled_by: "WorkingData", most: int | None = None) -> Rows:
+        """`most` counts rows, of which an image in tiles has several."""
+        samples = self.validation_samples(fold, most)
+        rows = self.cache.rows_of(samples)
+        if most and len(rows) > most:
+            rows = sorted(np.random.default_rng(0).choice(rows, most, replace=False).tolist())
+        if labelled_by is self:
+            return Rows(self._images, rows)
+        if panoramas := self.dataset.panoramas + labelled_by.dataset.panoramas:
+            raise InputError(
+                f"{panoramas[0].pair.title} is cut into tiles, which differ between working sizes. Give all "
+                "entries one size, or set data.crop = true."
+            )
+        shapes = [self.dataset.samples[index].shape for index in samples]
+        extents = [Extent(fitted(shape, self.cache.size), fitted(shape, labelled_by.cache.size)) for shape in shapes]
+        return Rows(self._images, rows, labels=labelled_by.decoded, extents=extents)

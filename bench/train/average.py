@@ -6,6 +6,8 @@ import math
 import torch
 from torch import Tensor, nn
 
+from bench.models.build import Segmenter
+
 STEPS_BETWEEN_UPDATES = 4  # an update is a pass over all weights, which on a CPU costs VGG a tenth of a step
 LONGEST_MEMORY = 0.999
 
@@ -32,8 +34,9 @@ class FreshStatistics:
 
 
 class AveragedWeights:
-    def __init__(self, model: nn.Module) -> None:
-        self.model = copy.deepcopy(model).eval()
+    def __init__(self, model: Segmenter) -> None:
+        shared = {id(weight): weight for weight in model.parameters() if not weight.requires_grad}
+        self.model = copy.deepcopy(model, shared).eval()
         self.source, self.target = _floating(model), _floating(self.model)
         self.updated_at = 0
 
@@ -46,4 +49,5 @@ class AveragedWeights:
 
 
 def _floating(model: nn.Module) -> list[Tensor]:
-    return [tensor for tensor in (*model.parameters(), *model.buffers()) if tensor.is_floating_point()]
+    trained = [weight for weight in model.parameters() if weight.requires_grad]
+    return [tensor for tensor in (*trained, *model.buffers()) if tensor.is_floating_point()]

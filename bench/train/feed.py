@@ -1,7 +1,8 @@
-"""Batches from the decoded cache: kept on the GPU where they fit, and otherwise streamed from the mapped file."""
+"""Batches from the decoded images: kept on the GPU where they fit, and otherwise streamed from the disk."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -11,27 +12,55 @@ from torch import Tensor
 
 from bench.core.threads import in_threads
 from bench.data.cache import Decoded, Extent
+from bench.data.images.geometry import Shape
+from bench.train.crops import Cropper, Window
 from bench.train.device import Device
+from bench.train.features import FeatureCache
 
 UPLOAD_ROWS = 64
+WHOLE = (slice(None), slice(None))
 
 
 class Batch(NamedTuple):
+    """Images, labels and features cover the same view, each at a resolution of its own, unless there are extents."""
+
     images: Tensor  # float [batch, channels, height, width], in channels-last order
     labels: Tensor
     extents: Sequence[Extent] = ()  # one for each image, if the labels were decoded at another size
+    features: Tensor | None = None  # of a frozen encoder
 
 
+class Source(Protocol):
+    def row(self, number: int) -> Decoded: ...
+
+
+class Draw(NamedTuple):
+    """What one batch takes."""
+
+    positions: NDArray
+    in_use: int = 0  # a crop round a rare class may come from any image before this position
+    seed: Sequence[int] = ()  # of its crops
+
+
+@dataclass
 class Feed:
     """Some rows of the cache, such as a fold's training images. Callers count them from 0."""
 
-    def __init__(
-        self, arrays: Decoded, rows: Sequence[int], device: Device, shrink: int = 1, extents: Sequence[Extent] = ()
-    ) -> None:
-        self.arrays, self.rows, self.device = arrays, np.asarray(rows), device
-        self.shrink, self.extents = shrink, extents
-        fits = device.has_room_for(len(rows) * sum(array[0].nbytes for array in arrays))
-        self.resident = [self._upload(array) for array in arrays] if fits else []
+    source: Source
+    rows: Sequence[int]
+    device: Device
+    shrink: int = 1
+    extents: Sequence[Extent] = ()
+    shape: Shape | None = None  # that the images, or their crops, are resized to
+    label_shape: Shape | None = None  # of an even grid of the labels, which is used in place of them all
+    cropper: Cropper | None = None
+    features: FeatureCache | None = None
+
+    def __post_init__(self) -> None:
+        self.resident: list[Tensor] = []
+        if isinstance(arrays := self.source, Decoded) and not self.cropper:
+            fits = self.device.has_room_for(len(self) * sum(array[0].nbytes for array in arrays))
+            self.resident = [self._upload(array) for array in arrays] if fits else []
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -41,35 +70,59 @@ class Feed:
         tensor = torch.empty((len(self), *array.shape[1:]), dtype=dtype, device=self.device.where)
         for start in range(0, len(self), UPLOAD_ROWS):
             part = slice(start, start + UPLOAD_ROWS)
-            tensor[part] = torch.from_numpy(np.asarray(array[self.rows[part]]))
+            tensor[part] = torch.from_numpy(np.asarray(array[list(self.rows[part])]))
         return tensor
 
     def in_order(self, batch_size: int) -> Iterator[Batch]:
-        return self.batches(even_batches(np.arange(len(self)), batch_size))
+        return self.batches([Draw(positions) for positions in even_batches(np.arange(len(self)), batch_size)])
 
-    def batches(self, groups: Sequence[NDArray]) -> Iterator[Batch]:
-        """A batch for each array of positions."""
-        for positions, (images, labels) in zip(groups, self._raw(groups)):
-            images = images.permute(0, 3, 1, 2).float()
+    def batches(self, draws: Sequence[Draw]) -> Iterator[Batch]:
+        for draw, (images, labels) in zip(draws, self._raw(draws)):
+            images = _resized(images.permute(0, 3, 1, 2), self.shape)
             if self.shrink > 1:
                 images = F.avg_pool2d(images, self.shrink)
                 centres = slice(self.shrink // 2, None, self.shrink)
                 labels = labels[:, centres, centres][:, : images.shape[2], : images.shape[3]]
-            yield Batch(images, labels, [self.extents[position] for position in positions] if self.extents else ())
+            yield Batch(
+                images,
+                _thinned(labels, self.label_shape),
+                [self.extents[position] for position in draw.positions] if self.extents else (),
+                self.features.of([self.rows[at] for at in draw.positions], images) if self.features else None,
+            )
 
-    def _raw(self, groups: Sequence[NDArray]) -> Iterator[list[Tensor]]:
-        if self.resident and groups:
-            indices = torch.from_numpy(np.concatenate(groups)).to(self.device.where)
-            for batch in indices.split([len(group) for group in groups]):
+    def _raw(self, draws: Sequence[Draw]) -> Iterator[list[Tensor]]:
+        if self.resident and draws:
+            indices = torch.from_numpy(np.concatenate([draw.positions for draw in draws])).to(self.device.where)
+            for batch in indices.split([len(draw.positions) for draw in draws]):
                 yield [tensor[batch] for tensor in self.resident]
         elif self.device.is_cuda:  # read ahead, so that the GPU does not wait for the disk
-            for tensors in in_threads(lambda group: [t.pin_memory() for t in self._read(group)], groups, ahead=4):
+            for tensors in in_threads(lambda draw: [t.pin_memory() for t in self._read(draw)], draws, ahead=4):
                 yield [tensor.to(self.device.where, non_blocking=True) for tensor in tensors]
         else:
-            yield from map(self._read, groups)
+            yield from map(self._read, draws)
 
-    def _read(self, positions: NDArray) -> list[Tensor]:
-        return [torch.from_numpy(np.asarray(array[self.rows[positions]])) for array in self.arrays]
+    def _read(self, draw: Draw) -> list[Tensor]:
+        windows = [Window(position, WHOLE) for position in draw.positions]
+        if self.cropper:
+            rng = np.random.default_rng(draw.seed)
+            windows = [self.cropper.window(position, draw.in_use, rng) for position in draw.positions]
+        cut = [[array[pixels] for array in self.source.row(self.rows[position])] for position, pixels in windows]
+        return [torch.from_numpy(np.array(arrays)) for arrays in zip(*cut)]
+
+
+def _resized(images: Tensor, shape: Shape | None) -> Tensor:
+    """As floats. It averages when it shrinks, as decoding does."""
+    if shape is None or shape == images.shape[2:]:
+        return images.float()
+    if images.is_cuda or images.dtype != torch.uint8:  # the CPU's kernel for bytes is several times quicker
+        images = images.float()
+    return F.interpolate(images, shape, mode="bilinear", antialias=True).float()
+
+
+def _thinned(labels: Tensor, shape: Shape | None) -> Tensor:
+    if shape is None or shape == labels.shape[1:]:
+        return labels
+    return F.interpolate(labels[:, None].float(), shape, mode="nearest-exact")[:, 0].to(labels.dtype)
 
 
 def even_batches(positions: NDArray, batch_size: int) -> list[NDArray]:

@@ -13,9 +13,10 @@ from bench.core.spec import NO_LIMIT, Epoch, Limit, RunSpec
 from bench.models.build import Segmenter
 from bench.train.average import AveragedWeights, FreshStatistics
 from bench.train.device import Device
-from bench.train.feed import Batch, Feed, even_batches
+from bench.train.feed import Batch, Draw, Feed, even_batches
 from bench.train.learner import Learner, Validation
 from bench.train.optimizer import make_optimizer
+from bench.train.order import order_of_epoch
 
 # Reading the loss makes the host wait for a GPU, so there it is looked at only this often.
 GPU_STEPS_BETWEEN_CHECKS = 100
@@ -61,7 +62,7 @@ class Training:
         self.loss_sum = torch.zeros((), device=self.device.where)
 
     @property
-    def scored_model(self) -> torch.nn.Module:
+    def scored_model(self) -> Segmenter:
         return self.average.model if self.average else self.model
 
     @property
@@ -76,29 +77,49 @@ class Training:
 
         `after_step` gets the progress in epochs, at moments fit to save the state.
         """
-        smallest_batch = even_batches(np.arange(len(train)), self.spec.recipe.batch_size)[-1]
+        recipe = self.spec.recipe
+        smallest_batch = even_batches(np.arange(recipe.epoch_images or len(train)), recipe.batch_size)[-1]
         if len(smallest_batch) == 1:
             self.model.tolerate_single_values()
+        if self.spec.init and self.position.best_score == -math.inf:
+            yield self._score_the_start(train, val)
         while not self.finished:
             train_loss = self._train_epoch(train, after_step, limit)
             if train_loss is None:
                 return
-            yield self._end_epoch(train_loss, val)
+            yield (epoch := self._end_epoch(train_loss, val))
+            if not limit.has_room_for_an_epoch(epoch.seconds):
+                return
+
+    @torch.no_grad()
+    def _score_the_start(self, train: Feed, val: Feed) -> Epoch:
+        """Given weights count as epoch 0, so that a run never ends worse on validation than it began."""
+        started, result = time.perf_counter(), self.validate(val)
+        loss = self.learner.loss(
+            self.scored_model, next(train.batches([Draw(np.arange(min(2, len(train))), 1, (0,))]))
+        ).item()
+        self.position.best_score = result.score
+        self._keep_best()
+        seconds = time.perf_counter() - started
+        return Epoch(0, loss, result.loss, result.score, result.metrics, self.spec.recipe.lr, seconds)
 
     def _train_epoch(self, feed: Feed, after_step: AfterStep | None, limit: Limit) -> float | None:
         """The epoch's mean loss, or None if the limit came first."""
         at = self.position
         # Order and augmentation depend on seed and epoch alone: every model sees the same, and a resumed run too.
-        rng = np.random.default_rng([self.spec.seed, self.spec.fold, at.epoch])
-        groups = even_batches(rng.permutation(len(feed)), self.spec.recipe.batch_size)
-        all_draws = torch.from_numpy(self.learner.draw_augmentation(len(feed), rng)).to(self.device.where)
-        draws_left = all_draws.split([len(group) for group in groups])[at.batch :]
+        run = self.spec.seed, self.spec.fold
+        rng = np.random.default_rng([*run, at.epoch])
+        positions, in_use = order_of_epoch(len(feed), self.spec.recipe, run, at.epoch, rng)
+        groups = even_batches(positions, self.spec.recipe.batch_size)
+        draws = [Draw(group, in_use, (*run, at.epoch, 2 + number)) for number, group in enumerate(groups)]
+        transforms = torch.from_numpy(self.learner.draw_augmentation(len(positions), rng)).to(self.device.where)
+        transforms_left = transforms.split([len(group) for group in groups])[at.batch :]
         self.model.train()
         started = time.perf_counter()
-        for batch, draws in zip(feed.batches(groups[at.batch :]), draws_left):
+        for batch, transform in zip(feed.batches(draws[at.batch :]), transforms_left):
             if limit.is_reached(at.steps):
                 return None
-            self.step(self.learner.augment(batch, draws))
+            self.step(self.learner.augment(batch, transform))
             at.batch += 1
             is_last = at.batch == len(groups)
             if self.average:
@@ -143,13 +164,15 @@ class Training:
 
     @torch.no_grad()
     def validate(self, feed: Feed) -> Validation:
-        return self.learner.validate(self.scored_model.eval(), feed.in_order(self.spec.recipe.batch_size))
+        # Whole images may be far larger than the crops that a batch was sized for.
+        batch_size = 1 if self.spec.recipe.crop_size else self.spec.recipe.batch_size
+        return self.learner.validate(self.scored_model.eval(), feed.in_order(batch_size))
 
     def _keep_best(self) -> None:
         if not self.keeps_best:
             self.best_weights = {}  # any that were restored are now outdated
             return
-        current = self.scored_model.state_dict()
+        current = self.scored_model.changing_state()
         self.best_weights = self.best_weights or {name: torch.empty_like(tensor) for name, tensor in current.items()}
         for name, tensor in current.items():
             self.best_weights[name].copy_(tensor)

@@ -1,6 +1,7 @@
 """Save and restore all of a training's state, so that it carries on exactly where it stopped."""
 
 import time
+from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -21,8 +22,8 @@ ASSUMED_BYTES_PER_SECOND = 4e8  # until one write has been timed
 def save(training: Training, file: Path) -> None:
     optimizer = training.optimizer.state_dict()
     groups = {
-        "model": training.model.state_dict(),
-        "average": training.average.model.state_dict() if training.average else {},
+        "model": training.model.changing_state(),
+        "average": training.average.model.changing_state() if training.average else {},
         "best": training.best_weights,
         "adam": {f"{i}/{name}": value for i, state in optimizer["state"].items() for name, value in state.items()},
         "loop": {"loss_sum": training.loss_sum, "random": training.device.random_state()},
@@ -45,11 +46,11 @@ def restore(training: Training, file: Path) -> None:
     def group(prefix: str) -> dict[str, Tensor]:
         return {name.removeprefix(prefix): tensor for name, tensor in tensors.items() if name.startswith(prefix)}
 
-    training.model.load_state_dict(group("model/"))
+    training.model.load_changing_state(group("model/"))
     like = training.model.state_dict()
     training.best_weights = {name: torch.empty_like(like[name]).copy_(t) for name, t in group("best/").items()}
     if training.average:
-        training.average.model.load_state_dict(group("average/"))
+        training.average.model.load_changing_state(group("average/"))
         training.average.updated_at = details["averaged_at"]
     for settings, rate in zip(training.optimizer.param_groups, details["rates"], strict=True):
         settings["lr"] = rate
@@ -76,14 +77,16 @@ def _from_format_1(details: dict[str, Any]) -> dict[str, Any]:
 
 
 def size_of(training: Training) -> int:
-    return COPIES_OF_WEIGHTS * sum(parameter.nbytes for parameter in training.model.parameters())
+    return COPIES_OF_WEIGHTS * sum(tensor.nbytes for tensor in training.model.changing_state().values())
 
 
 class Saver:
     """Spaces the saves so that they take a small share of the time, while little work is at risk."""
 
-    def __init__(self, training: Training, file: Path, seconds: float | None) -> None:
-        self.training, self.file, self.seconds = training, file, seconds
+    def __init__(
+        self, training: Training, file: Path, seconds: float | None, afterwards: Callable[[], None] = lambda: None
+    ) -> None:
+        self.training, self.file, self.seconds, self.afterwards = training, file, seconds, afterwards
         self._wait_after(size_of(training) / ASSUMED_BYTES_PER_SECOND)
 
     def _wait_after(self, cost: float) -> None:
@@ -91,6 +94,11 @@ class Saver:
         self.due = time.monotonic() + (wait if self.seconds is None else self.seconds)
 
     def save_if_due(self) -> None:
-        if (started := time.monotonic()) >= self.due:
-            save(self.training, self.file)
-            self._wait_after(time.monotonic() - started)
+        if time.monotonic() >= self.due:
+            self.save()
+
+    def save(self) -> None:
+        started = time.monotonic()
+        save(self.training, self.file)
+        self.afterwards()
+        self._wait_after(time.monotonic() - started)

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic, TypeVar
 
-from bench.core.spec import NO_LIMIT, Epoch, Limit, ModelCard, Recipe, RunSpec
-from bench.data.cache import Cache, Extent
+from bench.core.spec import NO_LIMIT, Epoch, Limit, ModelCard, ModelSpec, Recipe, RunSpec
+from bench.data.cache import Cache, Contents, Extent
 from bench.data.held_out import HeldOut
+from bench.data.images.geometry import Shape
+from bench.data.on_demand import OnDemand
 from bench.store.history import Store
 from bench.store.project import Project
 from bench.store.records import Cost
@@ -23,6 +25,7 @@ class Setting:
     device: str
     weights: Path | None
     code: Path
+    feature_bytes: float = 0  # the most that frozen encoders' features may take on disk
     threads: int = 1
     contended: bool = False
 
@@ -33,12 +36,13 @@ class Job(Generic[Result]):
 
 @dataclass(frozen=True)
 class Rows:
-    """Part of the decoded data. Validation labels may come from the cache of another working size."""
+    """Part of the decoded data."""
 
-    images: Cache
-    labels: Cache
+    images: Cache | OnDemand
     rows: Sequence[int]
-    extents: Sequence[Extent] = ()  # one for each row, if the caches differ
+    contents: Contents | None = None  # for drawing crops
+    labels: Cache | None = None  # for validation, if they come from the cache of another working size
+    extents: Sequence[Extent] = ()  # and then one for each row
 
 
 @dataclass(frozen=True)
@@ -56,12 +60,32 @@ class Train(Job[None]):
     limit: Limit = NO_LIMIT
     keep_state_from: float | None = None  # the score with which a complete trial leaves its state behind
     continues: str | None = None  # a trial whose state this run takes over, in place of repeating its steps
+    races: bool = False  # it keeps its checkpoint up to date, and always ends paused, since the race decides its fate
+
+
+@dataclass(frozen=True)
+class ScoreTest(Job[float]):
+    """Score a run's checkpoint, which completes the run. Yields the seconds that the images took."""
+
+    run: str
+    test: HeldOut
+    is_rehearsal: bool = False  # on validation images, to learn how long the test will take; it stores nothing
+
+
+@dataclass(frozen=True)
+class Heft:
+    bytes: int
+    changing_bytes: int = 0
+    flops: float = 0  # for one image, or 0 if they cannot be counted
+    frozen_flops: float = 0  # those of them that a frozen encoder takes
 
 
 @dataclass(frozen=True)
 class Checked:
     devices: list[str]
-    model_bytes: dict[str, int]  # by entry
+    description: str  # of the first
+    flops: float  # in a second, at a plain convolution
+    by_entry: dict[str, Heft]
 
 
 @dataclass(frozen=True)
@@ -72,11 +96,32 @@ class CheckModels(Job[Checked]):
 
 
 @dataclass(frozen=True)
-class TimeStep(Job[float]):
-    """Seconds for one training step."""
+class FetchWeights(Job[float]):
+    """Raise InputError if they cannot be had. Yields the seconds that a download took."""
 
+    model: ModelSpec
+
+
+@dataclass(frozen=True)
+class Pace:
+    pixels: int  # of an image
+    step: float  # seconds for a batch, without a frozen encoder's
+    encode: float  # those, for one image
+
+
+@dataclass(frozen=True)
+class Timing:
+    start: float  # seconds to build the model
+    changing_bytes: int
+    has_frozen_encoder: bool
+    paces: list[Pace]
+
+
+@dataclass(frozen=True)
+class TimeModel(Job[Timing]):
     spec: RunSpec
     card: ModelCard
+    shapes: list[Shape]
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from bench.core.spec import VOID, Limit, Recipe
 from bench.tasks.semantic.augment import Augment, draw_transforms
 from bench.tasks.semantic.learner import SemanticLearner
 from bench.train import device, resume
+from bench.train.feed import Batch, Draw
 from bench.train.learner import Validation
 from bench.train.loop import Diverged
 from bench.train.optimizer import ParameterGroup
@@ -189,7 +190,7 @@ def test_augmentation_keeps_labels_on_their_pixels_and_pads_with_void(where):
     labels = torch.tensor(np.stack([stripes([0, 10, 0, 10], (32, 48), np.int16)] * 16), device=where.where)
     transforms = draw_transforms(16, Recipe(scale=(0.5, 1.3), flip="both"), np.random.default_rng(0))
     images = (25.0 * labels)[:, None].repeat(1, 3, 1, 1)
-    images, moved = Augment(where.where)(images, labels, torch.tensor(transforms, device=where.where))
+    images, moved, *_ = Augment(where.where)(Batch(images, labels), torch.tensor(transforms, device=where.where))
     assert moved.unique().tolist() == [VOID, 0, 10]
     assert ((images[:, 0] > 125) == (moved == 10))[moved != VOID].float().mean() > 0.999
     assert set(np.sign(transforms[:, 1, 0])) == {-1, 1}
@@ -199,7 +200,7 @@ def test_augmentation_keeps_labels_on_their_pixels_and_pads_with_void(where):
 def test_a_dataset_too_large_for_the_gpu_streams_the_same_batches():
     resident, streamed = feeds(arrays(), range(2, 12), range(2, 12), where=device.select("cuda"))
     streamed.resident = []
-    rows = [np.array([3, 1]), np.array([7])]
+    rows = [Draw(np.array([3, 1])), Draw(np.array([7]))]
     torch.testing.assert_close(list(resident.batches(rows)), list(streamed.batches(rows)))
 
 

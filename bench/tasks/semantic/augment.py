@@ -1,11 +1,14 @@
 """Flips and scale jitter for a whole batch at once, on its device."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
 from bench.core.spec import VOID, Recipe, neutral
+from bench.train.feed import Batch
 
 
 def draw_transforms(count: int, recipe: Recipe, rng: np.random.Generator) -> NDArray:
@@ -18,22 +21,48 @@ def draw_transforms(count: int, recipe: Recipe, rng: np.random.Generator) -> NDA
 
 
 class Augment:
-    def __init__(self, where: torch.device, channels: int = 3) -> None:
-        self.padding = torch.tensor(neutral(channels), device=where).view(-1, 1, 1)
+    def __init__(self, where: torch.device, channels: int = 3, loss_stride: int = 1) -> None:
+        self.padding, self.loss_stride = torch.tensor(neutral(channels), device=where).view(-1, 1, 1), loss_stride
 
-    def __call__(self, images: Tensor, labels: Tensor, transforms: Tensor) -> tuple[Tensor, Tensor]:
-        """Images are sampled bilinearly and labels by the nearest pixel; what lies outside becomes void."""
-        batch, height, width = labels.shape
-        ys, xs = (
-            (torch.arange(size, device=labels.device) + 0.5 - size / 2) * transforms[:, axis, :1]
-            + size * (transforms[:, axis, 1:] + 0.5)
-            for axis, size in enumerate((height, width))
+    def __call__(self, batch: Batch, transforms: Tensor) -> Batch:
+        """Labels come out at the loss's resolution, and as void where they lie outside.
+
+        A frozen encoder's features are moved as the image is, since they were computed before that.
+        """
+        images = _sampled(batch.images - self.padding, transforms, "zeros") + self.padding
+        shape = [-(-side // self.loss_stride) for side in images.shape[2:]]
+        return Batch(
+            images.contiguous(memory_format=torch.channels_last),
+            _nearest(batch.labels, shape, transforms),
+            features=None if batch.features is None else _sampled_features(batch.features, transforms),
         )
-        grid = torch.empty(batch, height, width, 2, device=labels.device)
-        grid[..., 0], grid[..., 1] = (2 * xs / width - 1)[:, None], (2 * ys / height - 1)[:, :, None]
-        images = torch.nn.functional.grid_sample(images - self.padding, grid, align_corners=False) + self.padding
-        rows, columns = ys.floor().long(), xs.floor().long()
-        inside = ((rows >= 0) & (rows < height))[:, :, None] & ((columns >= 0) & (columns < width))[:, None]
-        labels = labels.gather(1, rows.clamp(0, height - 1)[:, :, None].expand(-1, -1, width))
-        labels = labels.gather(2, columns.clamp(0, width - 1)[:, None].expand(-1, height, -1))
-        return images.contiguous(memory_format=torch.channels_last), labels.masked_fill(~inside, VOID)
+
+
+def _centres(source: Sequence[int], output: Sequence[int], transforms: Tensor) -> list[Tensor]:
+    """For each axis, [batch, output pixels]: where in the source each one lies."""
+    return [
+        (torch.arange(new, device=transforms.device) + 0.5 - new / 2) * (old / new) * transforms[:, axis, :1]
+        + old * (transforms[:, axis, 1:] + 0.5)
+        for axis, (old, new) in enumerate(zip(source, output))
+    ]
+
+
+def _sampled(maps: Tensor, transforms: Tensor, outside: str) -> Tensor:
+    height, width = shape = maps.shape[2:]
+    ys, xs = _centres(shape, shape, transforms)
+    grid = torch.empty(len(maps), height, width, 2, device=maps.device)
+    grid[..., 0], grid[..., 1] = (2 * xs / width - 1)[:, None], (2 * ys / height - 1)[:, :, None]
+    return torch.nn.functional.grid_sample(maps, grid, padding_mode=outside, align_corners=False)
+
+
+def _sampled_features(features: Tensor, transforms: Tensor) -> Tensor:
+    return _sampled(features, transforms, "border").contiguous(memory_format=torch.channels_last)
+
+
+def _nearest(labels: Tensor, shape: Sequence[int], transforms: Tensor) -> Tensor:
+    height, width = labels.shape[1:]
+    rows, columns = (centres.floor().long() for centres in _centres((height, width), shape, transforms))
+    inside = ((rows >= 0) & (rows < height))[:, :, None] & ((columns >= 0) & (columns < width))[:, None]
+    labels = labels.gather(1, rows.clamp(0, height - 1)[:, :, None].expand(-1, -1, width))
+    labels = labels.gather(2, columns.clamp(0, width - 1)[:, None].expand(-1, shape[0], -1))
+    return labels.masked_fill(~inside, VOID)

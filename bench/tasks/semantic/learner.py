@@ -30,7 +30,7 @@ from bench.train.optimizer import ParameterGroup
 class SemanticLearner:
     def __init__(self, card: ModelCard, recipe: Recipe, device: Device) -> None:
         self.card, self.recipe, self.device = card, recipe, device
-        self.transform = Augment(device.where, card.channels)
+        self.transform = Augment(device.where, card.channels, recipe.loss_stride)
 
     def parameter_groups(self, model: nn.Module) -> list[ParameterGroup]:
         return rates.parameter_groups(model, self.card, self.recipe)
@@ -39,11 +39,11 @@ class SemanticLearner:
         return draw_transforms(count, self.recipe, rng)
 
     def augment(self, batch: Batch, draws: Tensor) -> Batch:
-        return Batch(*self.transform(batch.images, batch.labels, draws))
+        return self.transform(batch, draws)
 
     def loss(self, model: nn.Module, batch: Batch) -> Tensor:
         with self.device.autocast():
-            scores = model(batch.images)
+            scores = _on_the_labels_pixels(model, batch)
         return segmentation_loss(scores, batch.labels, self.recipe)
 
     def validate(self, model: nn.Module, batches: Iterable[Batch]) -> Validation:
@@ -52,7 +52,7 @@ class SemanticLearner:
         counts = torch.zeros((classes + 1) * classes, dtype=torch.int64, device=self.device.where)
         with self.device.autocast():  # one context, so that the weights are cast once
             for batch in batches:
-                scores = _on_the_labels_pixels(model(batch.images), batch)
+                scores = _on_the_labels_pixels(model, batch)
                 losses.append(segmentation_loss(scores, batch.labels, self.recipe))
                 # Unlike bincount, scatter_add_ does not make the host wait. Void lands in a first row, dropped below.
                 cells = ((batch.labels.long() - VOID) * classes + scores.max(1).indices).flatten()
@@ -71,7 +71,7 @@ class SemanticLearner:
     @torch.no_grad()
     def picture(self, model: nn.Module, batch: Batch) -> Arrays:
         with self.device.autocast():
-            predicted = model.eval()(batch.images).max(1).indices
+            predicted = model.eval()(batch.images, batch.features).max(1).indices
         full = (batch.labels.shape[1], batch.labels.shape[2])
         shape = fitted(full, PICTURE_SIZE) if math.prod(full) > math.prod(PICTURE_SIZE) else full
         parts = (batch.images[0].permute(1, 2, 0), predicted[0], batch.labels[0])
@@ -84,10 +84,11 @@ class SemanticLearner:
         return Batch(pixels.permute(0, 3, 1, 2), torch.zeros_like(pixels[..., 0], dtype=torch.int16))
 
 
-def _on_the_labels_pixels(scores: Tensor, batch: Batch) -> Tensor:
+def _on_the_labels_pixels(model: nn.Module, batch: Batch) -> Tensor:
     """Where labels are of another size, each image's scores are resized to them bilinearly, as for the test split."""
     if not batch.extents:
-        return scores
+        return model(batch.images, batch.features, batch.labels.shape[1:])
+    scores = model(batch.images, batch.features)
     resized = scores.new_zeros(*scores.shape[:2], *batch.labels.shape[1:], dtype=torch.float32)
     for index, extent in enumerate(batch.extents):
         unpadded = scores[index : index + 1, :, : extent.in_image[0], : extent.in_image[1]].float()

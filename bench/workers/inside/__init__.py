@@ -6,8 +6,8 @@ import torch
 
 from bench.core.errors import hide_decoder_warnings
 from bench.train import device
-from bench.workers.inside import checks, cost, training
-from bench.workers.jobs import CheckModels, Job, MeasureCost, Setting, TimeStep, Train
+from bench.workers.inside import checks, cost, timing, training
+from bench.workers.jobs import CheckModels, FetchWeights, Job, MeasureCost, ScoreTest, Setting, TimeModel, Train
 
 device.keep_freed_memory()
 hide_decoder_warnings()
@@ -20,8 +20,12 @@ def perform(job: Job[Any], setting: Setting) -> Any:
             return training.train(job, setting)
         case CheckModels():
             return checks.check_models(job, setting)
-        case TimeStep():
-            return cost.time_step(job, setting)
+        case ScoreTest():
+            return training.score_test(job, setting)
+        case FetchWeights():
+            return checks.fetch_weights(job, setting)
+        case TimeModel():
+            return timing.time_model(job, setting)
         case MeasureCost():
             return cost.measure_checkpoint(job, setting)
     raise TypeError(f"{job!r} is no known job")

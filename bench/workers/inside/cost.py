@@ -1,7 +1,6 @@
 """What a model costs to run: parameters, operations, peak training memory and latency."""
 
 import statistics
-import time
 from collections.abc import Callable
 from itertools import accumulate
 
@@ -14,19 +13,10 @@ from bench.store.records import Cost
 from bench.tasks import TASKS
 from bench.train.checkpoint import load_model
 from bench.train.device import Device, select
-from bench.workers.inside.assembly import new_training
-from bench.workers.jobs import MeasureCost, Setting, TimeStep
+from bench.workers.inside.timing import seconds
+from bench.workers.jobs import MeasureCost, Setting
 
 LATENCY_RUNS = 11
-TIMED_STEPS = 3
-
-
-def time_step(job: TimeStep, setting: Setting) -> float:
-    training = new_training(job.spec, job.card, setting)
-    training.model.tolerate_single_values()
-    height, width = job.card.size
-    batch = training.learner.made_up_batch((height // job.spec.shrink, width // job.spec.shrink))
-    return min(seconds(lambda: training.step(batch), training.device) for _ in range(TIMED_STEPS))
 
 
 def measure_checkpoint(job: MeasureCost, setting: Setting) -> Cost:
@@ -49,7 +39,9 @@ def measure(model: Segmenter, card: ModelCard, recipe: Recipe, device: Device) -
     latency = statistics.median(seconds(one_image, device) for _ in range(LATENCY_RUNS))
     model.train().tolerate_single_values()
     # Held throughout a run: the weights, AdamW's two moments, the best weights so far and the average.
-    held = (4 + recipe.average_weights) * sum(parameter.nbytes for parameter in model.parameters())
+    held = sum(
+        weight.nbytes * (4 + recipe.average_weights if weight.requires_grad else 1) for weight in model.parameters()
+    )
     return Cost(
         device=device.description,
         parameters=sum(parameter.numel() for parameter in model.parameters()),
@@ -57,14 +49,6 @@ def measure(model: Segmenter, card: ModelCard, recipe: Recipe, device: Device) -
         peak_bytes=held + _peak_allocated(lambda: learner.loss(model, batch).backward(), device),
         latency_seconds=latency,
     )
-
-
-def seconds(work: Callable[[], object], device: Device) -> float:
-    device.synchronize()
-    started = time.perf_counter()
-    work()
-    device.synchronize()
-    return time.perf_counter() - started
 
 
 def _peak_allocated(work: Callable[[], None], device: Device) -> int:

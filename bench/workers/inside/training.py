@@ -1,6 +1,7 @@
 """Train a run, score it, and store the outcome."""
 
 import gc
+import math
 import shutil
 import time
 import traceback
@@ -14,15 +15,15 @@ from bench.core.errors import InputError
 from bench.store.database import explain, without_password
 from bench.store.history import Store
 from bench.store.project import Project
-from bench.store.records import Status
+from bench.store.records import CONVERGED, Status
 from bench.tasks import TASKS
-from bench.train import resume
-from bench.train.checkpoint import save_model
+from bench.train import device, resume
+from bench.train.checkpoint import load_model, save_model
 from bench.train.feed import Feed
 from bench.train.loop import Diverged, Training
-from bench.workers.inside.assembly import new_training, open_feed
+from bench.workers.inside.assembly import new_training, open_feeds
 from bench.workers.inside.environment import versions
-from bench.workers.jobs import Setting, Train
+from bench.workers.jobs import ScoreTest, Setting, Train
 
 SECONDS_BETWEEN_PROGRESS = 2
 KEPT_SHARE_OF_FREE_DISK = 0.1
@@ -52,15 +53,17 @@ def train(job: Train, setting: Setting) -> None:
 
 def _train(job: Train, setting: Setting, store: Store) -> bool:
     """Returns whether the run leaves its state behind."""
-    keeps_best = job.test is not None or job.keep_state_from is not None
+    keeps_best = job.races or job.test is not None or job.keep_state_from is not None
     training = new_training(job.spec, job.card, setting, keeps_best)
     if job.continues:
         _take_over(job.continues, job.run, store)
     note = _resume(training, job, setting, store)
-    val = open_feed(job.val, training)
+    train, val = open_feeds(job.train, job.val, training, setting)
     try:
-        status = _fit(training, open_feed(job.train, training), val, job, store)
+        status = _fit(training, train, val, job, store)
     except Diverged as error:
+        if job.races and training.best_weights:
+            _save_best(training, job, setting.project)
         store.finish_run(job.run, Status.DIVERGED, training.position.epoch, str(error))
         return False
     if status is Status.PAUSED:
@@ -68,14 +71,30 @@ def _train(job: Train, setting: Setting, store: Store) -> bool:
     if keeps_state := status is Status.COMPLETE and _is_worth_continuing(training, job, store):
         resume.save(training, setting.project.resume_state(job.run))
     if job.test:
-        save_model(setting.project.checkpoint(job.run), job.card, training.best_weights)
-        training.scored_model.load_state_dict(training.best_weights)
+        _save_best(training, job, setting.project)
+        training.scored_model.load_changing_state(training.best_weights)
         predictions = training.learner.predict(training.scored_model, job.test.images)
         arrays = TASKS[job.spec.task].evidence(job.test, predictions)._asdict()
     else:
         arrays = {"pictures": training.learner.picture(training.scored_model, next(val.in_order(1)))}
     store.finish_run(job.run, status, training.position.epoch, note, **arrays)
     return keeps_state
+
+
+def _save_best(training: Training, job: Train, project: Project) -> None:
+    save_model(project.checkpoint(job.run), job.card, training.model.state_dict() | training.best_weights)
+
+
+def score_test(job: ScoreTest, setting: Setting) -> float:
+    store = _store(setting.project)
+    run = store.run(job.run)
+    model, card = load_model(setting.project.checkpoint(job.run), trust_code=True, code=setting.code)
+    task, started = TASKS[card.task], time.perf_counter()
+    learner = task.learner(card, run.spec.recipe, device.select(setting.device))
+    evidence = task.evidence(job.test, learner.predict(model, job.test.images))
+    if not job.is_rehearsal:
+        store.finish_run(job.run, Status.COMPLETE, store.curve(job.run)[-1].epoch, run.cause, **evidence._asdict())
+    return time.perf_counter() - started
 
 
 def _is_worth_continuing(training: Training, job: Train, store: Store) -> bool:
@@ -117,7 +136,15 @@ def _resume(training: Training, job: Train, setting: Setting, store: Store) -> s
 
 def _fit(training: Training, train: Feed, val: Feed, job: Train, store: Store) -> Status:
     state = store.project.resume_state(job.run)
-    saver = resume.Saver(training, state, job.checkpoint_seconds)
+    saved_best = -math.inf  # even on resuming, since a kill may have come between the state and the checkpoint
+
+    def keep_checkpoint_current() -> None:
+        nonlocal saved_best
+        if job.races and training.position.best_score > saved_best:
+            _save_best(training, job, store.project)
+            saved_best = training.position.best_score
+
+    saver = resume.Saver(training, state, job.checkpoint_seconds, keep_checkpoint_current)
     shown_at, progress = time.monotonic(), store.run(job.run).progress
 
     def after_step(epochs: float) -> None:
@@ -131,12 +158,14 @@ def _fit(training: Training, train: Feed, val: Feed, job: Train, store: Store) -
     for epoch in training.fit(train, val, after_step, job.limit):
         store.record_epoch(job.run, epoch)
         shown_at = time.monotonic()
+        if saved_best == -math.inf:
+            keep_checkpoint_current()
         if job.should_prune and job.should_prune(store, epoch) and not training.finished:
             return Status.PRUNED
-    if training.finished:
+    if training.finished and not job.races:
         return Status.COMPLETE
-    resume.save(training, state)
-    store.update_run(job.run, status=Status.PAUSED, progress=progress)
+    saver.save()
+    store.pause_run(job.run, progress, training.position.epoch, CONVERGED if training.finished else None)
     return Status.PAUSED
 
 

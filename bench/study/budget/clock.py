@@ -1,0 +1,44 @@
+"""A command's budget of time, from its start to its exit."""
+
+import math
+import time
+from dataclasses import dataclass
+
+from bench.core.durations import spelt
+from bench.core.errors import InputError
+
+REPORT_SECONDS = 4.0  # to write the report and exit
+START_SECONDS = 8.0  # for a worker to import torch and time the models
+LEAST_TRAINING_SECONDS = 8.0
+SAFETY = 1.25  # on the least budget that a refusal names, so that it does do
+
+
+@dataclass
+class Clock:
+    budget: float
+    started: float  # by time.time()
+
+    @property
+    def elapsed(self) -> float:
+        return time.time() - self.started
+
+    @property
+    def deadline(self) -> float:
+        """For all but the report."""
+        return self.started + self.budget - REPORT_SECONDS
+
+    @property
+    def left(self) -> float:
+        return self.deadline - time.time()
+
+    def leave_out(self, seconds: float) -> None:
+        """Of a download, which happens only once."""
+        self.started += seconds
+
+    def too_small(self, seconds_of_work: float, what: str) -> InputError:
+        least = SAFETY * (self.elapsed + seconds_of_work + REPORT_SECONDS)
+        unit = 5 if least < 120 else 60
+        return InputError(
+            f"A budget of {spelt(self.budget)} is too small to {what} here. The least that would do is about "
+            f"--budget {spelt(unit * math.ceil(least / unit))}."
+        )

@@ -1,0 +1,104 @@
+"""What work will cost in seconds, from a few timed steps and images."""
+
+import math
+import time
+from dataclasses import dataclass
+
+from bench.core.spec import ModelCard, RunSpec
+from bench.core.threads import usable_cores
+from bench.data.held_out import HeldOut
+from bench.data.images.geometry import Shape
+from bench.study.context import Context
+from bench.study.scheduler import Scheduler
+from bench.workers.jobs import TimeModel, Timing
+
+FORWARD_SHARE_OF_STEP = 0.3
+ATTENTION_DOUBLES_AT = 450_000  # pixels, at which a small vision transformer spends half of its time on attention
+TILES_OVERLAP = 2.0  # times as many pixels, in prediction
+ENLARGING = 1.5  # times the rest of scoring an image, for resizing the model's scores to it
+BYTES_WRITTEN_IN_A_SECOND = 3e8
+TIMED_SIDES = {"cpu": (64, 128), "cuda": (256, 512)}
+SECONDS_TO_TIME_IMAGES = 0.1
+
+
+@dataclass(frozen=True)
+class Speed:
+    """Of one model, at any size. A step has a fixed cost, and one for each pixel of its batch."""
+
+    timing: Timing
+    batch_size: int  # that was timed
+
+    @classmethod
+    def measure(cls, scheduler: Scheduler, spec: RunSpec, card: ModelCard, shapes: list[Shape]) -> "Speed":
+        return cls(scheduler.call(TimeModel(spec, card, shapes)), spec.recipe.batch_size)
+
+    @property
+    def _per_pixel(self) -> float:
+        small, large = self.timing.paces[0], self.timing.paces[-1]
+        if small.pixels == large.pixels:
+            return large.step / large.pixels / self.batch_size
+        # Noise must not make pixels look free.
+        return max(large.step - small.step, 0.1 * large.step) / (large.pixels - small.pixels) / self.batch_size
+
+    def step(self, shape: Shape, batch_size: int) -> float:
+        """Without a frozen encoder's part."""
+        timed = self.timing.paces[-1]
+        fixed = max(0, timed.step - self._per_pixel * timed.pixels * self.batch_size)
+        return fixed + self._per_pixel * math.prod(shape) * batch_size
+
+    def validation(self, shape: Shape) -> float:
+        """For one image, without a frozen encoder's part."""
+        return FORWARD_SHARE_OF_STEP * self.step(shape, self.batch_size) / self.batch_size
+
+    def features(self, shape: Shape) -> float:
+        """A frozen encoder's, for one image."""
+        timed, pixels = self.timing.paces[-1], math.prod(shape)
+        attention = (ATTENTION_DOUBLES_AT + pixels) / (ATTENTION_DOUBLES_AT + timed.pixels)
+        return timed.encode * pixels / timed.pixels * attention
+
+    @property
+    def saving(self) -> float:
+        """One copy of the weights that change."""
+        return self.timing.changing_bytes / BYTES_WRITTEN_IN_A_SECOND
+
+
+def timed_shapes(device: str) -> list[Shape]:
+    return [(side, side) for side in TIMED_SIDES[device.partition(":")[0]]]
+
+
+@dataclass(frozen=True)
+class Handling:
+    """The work on a dataset's files, whatever the model."""
+
+    decoding_all: float  # the training and validation images, on one core
+    scoring: float  # the test split
+    test_views: float  # how many inputs of the working size a model takes to label the test split
+
+    @classmethod
+    def measure(cls, context: Context) -> "Handling":
+        """On a few validation images. It needs no torch."""
+        dataset, task = context.dataset, context.task
+        decoding = scoring = pixels = 0.0
+        for sample in (dataset.samples[index] for index in dataset.indices("val")):
+            truth = dataset.reader.read(sample.pair, sample.shape)
+            started = time.perf_counter()
+            task.encode(dataset, sample)
+            decoded = time.perf_counter()
+            task.evidence(HeldOut([sample], dataset.reader, dataset.bands, examples=[]), [truth])
+            decoding, scoring = decoding + decoded - started, scoring + time.perf_counter() - decoded
+            pixels += math.prod(sample.shape)
+            if decoding + scoring > SECONDS_TO_TIME_IMAGES:
+                break
+
+        def times_as_many(*splits: str) -> float:
+            return sum(math.prod(sample.shape) for sample in dataset.samples if sample.split in splits) / pixels
+
+        covered = (
+            math.prod(dataset.seen(sample.shape)) / math.prod(dataset.size) for sample in context.held_out.samples
+        )
+        views = sum(TILES_OVERLAP * share if share > 1 else 1 for share in covered)
+        on_test = ENLARGING * scoring * times_as_many("test") / min(2, usable_cores())
+        return cls(decoding * times_as_many("train", "val"), on_test, views)
+
+    def test(self, speed: Speed, shape: Shape) -> float:
+        return speed.timing.start + self.scoring + self.test_views * (speed.validation(shape) + speed.features(shape))

@@ -1,0 +1,187 @@
+"""Fit an ordinary study into its budget, and run it against the clock."""
+
+import math
+import time
+from dataclasses import asdict, replace
+from functools import cached_property
+
+from bench.core.durations import spelt
+from bench.core.errors import InputError
+from bench.core.threads import usable_cores
+from bench.report.folder import Written
+from bench.store.records import Spending, Tuning
+from bench.study import plan, stages
+from bench.study.budget.clock import LEAST_TRAINING_SECONDS, REPORT_SECONDS, START_SECONDS, Clock
+from bench.study.budget.cuts import Extent
+from bench.study.budget.estimates import Handling, Speed, timed_shapes
+from bench.study.context import Context
+from bench.study.entries import Entry
+from bench.study.publish import publish, register
+from bench.study.scheduler import OutOfTime, Scheduler
+from bench.study.stages.shared_search import shared_search
+from bench.workers.jobs import FetchWeights
+
+AIM = 0.92  # of the time that is left
+UNPRUNED = 0.75  # of a search's epochs, as a rule
+JOB_SECONDS = 0.4  # beside building its model
+TIMED_AGAIN_WITHIN = 0.05  # of the time that is left
+EVERY_MODEL = "train and test every model"
+
+
+class Fitting:
+    def __init__(self, context: Context, scheduler: Scheduler, clock: Clock) -> None:
+        """`context` is the study as it was asked for."""
+        self.context, self.scheduler, self.clock = context, scheduler, clock
+        fold, cache = context.folds[0], context.data.cache
+        rows = len(cache.rows_of(fold.train)), len(cache.rows_of(fold.val))
+        self.full = Extent.of(context.settings, context.dataset.size, *rows)
+        self.speeds: dict[str, Speed] = {}
+
+    def cut_to(self, extent: Extent) -> Context:
+        return self.context.changed(extent.changes_to(self.context.settings, self.full, self.context.dataset.size))
+
+    @cached_property
+    def handling(self) -> Handling:
+        return Handling.measure(self.context)
+
+    def choose(self) -> Extent:
+        """The largest that fits, by timed steps of each model."""
+        settings = self.context.settings
+        least = START_SECONDS + len(self.context.entries) * (LEAST_TRAINING_SECONDS / 4 + self.handling.scoring)
+        if self.clock.left < least:
+            raise self.clock.too_small(least, EVERY_MODEL + ", before their steps are even timed,")
+        self._time_models(self.context)
+        may_shrink = not (settings.data.size or settings.data.crop or any(e.size for e in settings.entry.values()))
+        for extent in self.full.and_smaller(may_shrink):
+            cut = self.cut_to(extent)
+            seconds = self._decoding(cut) + self._searches(cut) + self._benchmark(cut) * extent.seeds + self._costs(cut)
+            if seconds <= AIM * self.clock.left:
+                return extent
+        raise self.clock.too_small(seconds / AIM, EVERY_MODEL)
+
+    def fill(self, extent: Extent, searches_are_to_come: bool = False) -> Extent:
+        """Once the searches have ended, the benchmark's epochs take up the time that is left."""
+        cut = self.cut_to(extent)
+        timing = sum(self._speed(entry).timing.start + 3 * self._step(cut, entry) for entry in cut.entries.values())
+        if timing < TIMED_AGAIN_WITHIN * self.clock.left:
+            self._time_models(cut, at_their_size=True)
+        seconds = AIM * self.clock.left - self._costs(cut) - self._decoding(cut)
+        seconds -= self._searches(cut) if searches_are_to_come else 0
+        with_one, with_101 = (self._benchmark(self.cut_to(replace(extent, epochs=epochs))) for epochs in (1, 101))
+        for seeds in range(extent.seeds, 0, -1):
+            epochs = 1 + math.floor(100 * (seconds / seeds - with_one) / (with_101 - with_one))
+            if epochs >= extent.epochs / 2:
+                break
+        as_many_images = self.full.epochs * self.full.epoch_images // extent.epoch_images
+        return replace(extent, seeds=seeds, epochs=max(1, min(epochs, as_many_images)))
+
+    def _time_models(self, context: Context, at_their_size: bool = False) -> None:
+        shapes = timed_shapes(self.scheduler.check_devices().devices[0])
+        searched = [context.fast_model] if shared_search(context) and not at_their_size else []
+        for entry in [*searched, *context.entries.values()]:
+            self.clock.leave_out(self.scheduler.call(FetchWeights(entry.model)))
+            recipe = entry.recipe(context.settings.recipe)
+            own = [recipe.crop_size or entry.data.dataset.size] if at_their_size else shapes
+            spec, card = context.run_spec(entry, recipe), entry.card(context.settings.task)
+            try:
+                self.speeds[entry.name] = Speed.measure(self.scheduler, spec, card, own)
+            except Exception as error:
+                cause = str(error).strip().partition("\n")[0]
+                raise InputError(f"{entry.name} cannot be timed, so no budget can be planned for it: {cause}") from None
+
+    def _speed(self, entry: Entry) -> Speed:
+        if entry.name not in self.speeds:  # after an interruption
+            self._time_models(self.context)
+        return self.speeds[entry.name]
+
+    def _step(self, cut: Context, entry: Entry) -> float:
+        recipe = entry.recipe(cut.settings.recipe)
+        return self._speed(entry).step(recipe.crop_size or entry.data.dataset.size, recipe.batch_size)
+
+    def _run(self, cut: Context, entry: Entry, epochs: float, shrink: int = 1) -> float:
+        start = self._speed(entry).timing.start + JOB_SECONDS
+        return start + plan.training_seconds(cut, entry, self._speed(entry), epochs, shrink)
+
+    def _decoding(self, cut: Context) -> float:
+        sizes = sum(not data.cache.was_built for data in cut.data_by_size.values())
+        return sizes * self.handling.decoding_all / min(4, usable_cores())
+
+    def _searches(self, cut: Context) -> float:
+        search, seconds = cut.settings.search, 0.0
+        if shared := shared_search(cut):
+            seconds = search.trials * self._run(cut, shared.entry, UNPRUNED * search.epochs, shared.allowance.shrink)
+        own = {Tuning.SHORT: (search.model_trials, search.model_epochs), Tuning.FULL: (search.trials, search.epochs)}
+        for entry in cut.entries.values():
+            trials, epochs = own.get(entry.tuning(search), (0, 0))
+            seconds += trials * self._run(cut, entry, UNPRUNED * epochs)
+        return seconds / self.scheduler.workers.devices_in_use
+
+    def _benchmark(self, cut: Context) -> float:
+        """One seed of it, with its report."""
+        seconds = 0.0
+        for entry in cut.entries.values():
+            speed, epochs = self._speed(entry), entry.recipe(cut.settings.recipe).epochs
+            seconds += self._run(cut, entry, epochs) + speed.saving + self.handling.test(speed, entry.data.dataset.size)
+        at_once = min(self.scheduler.workers.devices_in_use, len(cut.entries) * cut.settings.folds * cut.settings.seeds)
+        return REPORT_SECONDS / 2 + seconds * cut.settings.folds / at_once
+
+    def _costs(self, cut: Context) -> float:
+        """Measuring each model's latency and memory."""
+        return sum(self._speed(entry).timing.start + 2.5 * self._step(cut, entry) for entry in cut.entries.values())
+
+    def plan(self) -> plan.Plan:
+        stored = self.context.stored_spending()
+        extent = Extent(**stored.extent) if stored else self.fill(self.choose(), searches_are_to_come=True)
+        found = plan.estimate(self.cut_to(extent), self.scheduler)
+        return replace(found, seconds=min(found.seconds, self.clock.budget), notes=self.spending(extent, False).notes)
+
+    def spending(self, extent: Extent, is_settled: bool) -> Spending:
+        cuts = extent.described(self.full, self.context.dataset.size)
+        note = f"To fit {spelt(self.clock.budget)}, these were cut alike for every model: {'; '.join(cuts)}."
+        return Spending(notes=(note,) if cuts else (), extent=asdict(extent), is_settled=is_settled)
+
+
+def run_fitted(context: Context, scheduler: Scheduler, clock: Clock) -> Written:
+    """What was chosen is stored, so that a repeat goes on with the same runs."""
+    fitting, stored = Fitting(context, scheduler, clock), context.stored_spending()
+    extent = Extent(**stored.extent) if stored else fitting.choose()
+    cut, is_settled = fitting.cut_to(extent), bool(stored and stored.is_settled)
+    scheduler.deadline = clock.deadline
+
+    def record(extent: Extent, is_settled: bool) -> None:
+        search = shared_search(cut)
+        register(fitting.cut_to(extent), search.name if search else None, fitting.spending(extent, is_settled))
+
+    with cut.locked():
+        if work := plan.work_left(cut):
+            checked = plan.refuse_what_cannot_run(cut, scheduler, work)
+            context.display.say(f"Fitting the study into {spelt(clock.budget)} on {checked.description}.")
+        record(extent, is_settled)
+        try:
+            if not is_settled:
+                for stage in stages.walk(cut):
+                    if stage.is_search:
+                        stage.run(scheduler)
+                record(extent := fitting.fill(extent), True)
+            for note in fitting.spending(extent, True).notes:
+                context.display.say(note)
+            extent = _run_seeds(fitting, extent)
+            record(extent, True)
+        except OutOfTime:
+            scheduler.fail(f"The {spelt(clock.budget)} ran out before the study did.")
+        return publish(fitting.cut_to(extent), scheduler)
+
+
+def _run_seeds(fitting: Fitting, extent: Extent) -> Extent:
+    """Seed by seed, while there is time for another. So a slow machine costs seeds, and no model is left behind."""
+    scheduler, context = fitting.scheduler, fitting.context
+    together = math.ceil(scheduler.workers.slots / len(context.entries) / context.settings.folds)
+    seeds = extent.seeds if context.options.rerun else 0  # which would otherwise repeat the first seed in every round
+    while True:
+        seeds, started = min(extent.seeds, seeds + together), time.time()
+        cut = fitting.cut_to(replace(extent, seeds=seeds))
+        for stage in stages.walk(cut):
+            stage.run(scheduler)
+        if seeds == extent.seeds or time.time() - started > fitting.clock.left:
+            return replace(extent, seeds=seeds)
+        context.display.say(f"Every model has one more seed in {publish(cut, scheduler).markdown}")

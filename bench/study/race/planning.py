@@ -1,0 +1,170 @@
+"""Time the device and the models, and pick a race's candidates."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+from bench.core.errors import InputError
+from bench.core.spec import Recipe, RunSpec
+from bench.data.images.geometry import Shape
+from bench.store.records import Run
+from bench.study.budget.clock import LEAST_TRAINING_SECONDS, START_SECONDS, Clock
+from bench.study.budget.estimates import Handling, Speed, timed_shapes
+from bench.study.context import Context
+from bench.study.entries import Entry
+from bench.study.race import shaping
+from bench.study.race.priors import JOINS_AT, prior_for
+from bench.study.race.shaping import Layout, Shaper, Terms
+from bench.study.race.view import Detail
+from bench.study.scheduler import Scheduler
+from bench.workers.jobs import Checked, FetchWeights
+
+TRAIN_AND_TEST = "train a model and score the test split"
+# At this many teraFLOP, which is 2 minutes of a small laptop, validation takes so many images and scores of pixels.
+REFERENCE_WORK, VALIDATION_IMAGES, VALIDATION_SCORES = 13, 24, 24e6
+FEWEST_VALIDATION_IMAGES = 8
+COMMON = {"epochs": 10_000, "patience": 12, "plateau_patience": 4, "weight_decay": 0.05}
+
+
+@dataclass(frozen=True)
+class Candidate:
+    entry: Entry
+    spec: RunSpec
+    steps: float  # that it would get as the leader
+    test_seconds: float
+    changing_bytes: int
+    is_fallback: bool = False  # an earlier race's best, which stands as it is
+
+
+@dataclass(frozen=True)
+class Field:
+    candidates: list[Candidate]
+    device: str
+    notes: list[str]  # on the models that were left out
+
+
+def pick_field(context: Context, scheduler: Scheduler, clock: Clock) -> Field:
+    handling = Handling.measure(context)
+    least = START_SECONDS + LEAST_TRAINING_SECONDS + 2 * handling.scoring
+    if clock.left < least:
+        raise clock.too_small(least, TRAIN_AND_TEST)
+    checked = scheduler.check_devices()
+    planner = _Planner(context, scheduler, clock, checked)
+    speeds = {name: speed for name, entry in planner.invited().items() if (speed := planner.time(entry))}
+    if not speeds:
+        raise InputError("No model can race. " + " ".join(planner.notes))
+    return planner.field(speeds, handling)
+
+
+class _Planner:
+    def __init__(self, context: Context, scheduler: Scheduler, clock: Clock, checked: Checked) -> None:
+        self.context, self.scheduler, self.clock, self.checked = context, scheduler, clock, checked
+        self.work = clock.left * checked.flops / 1e12
+        self.notes: list[str] = []
+        recipe = context.settings.recipe
+        self.stated = recipe.model_dump(include=recipe.model_fields_set)
+        self.earlier = {} if context.options.rerun else _best_of_earlier_races(context)
+
+    def invited(self) -> dict[str, Entry]:
+        entries, options = self.context.entries, self.context.options
+        if self.context.study.name != "auto" or options.models or "models" in (options.settings or {}):
+            return entries
+        has_raced = {run.spec.name for run in self.earlier.values()}
+        waiting = [name for name in entries if JOINS_AT.get(name, 0) > self.work and name not in has_raced]
+        if waiting:
+            self.notes.append(f"A larger budget would also try {', '.join(waiting)}.")
+        return {name: entry for name, entry in entries.items() if name not in waiting}
+
+    def time(self, entry: Entry) -> Speed | None:
+        context, prior = self.context, prior_for(entry.model)
+        recipe = Recipe(batch_size=shaping.BATCH_SIZES[0], loss_stride=prior.loss_stride)
+        try:
+            self.clock.leave_out(self.scheduler.call(FetchWeights(entry.model)))
+            card, shapes = entry.card(context.settings.task), timed_shapes(self.checked.devices[0])
+            return Speed.measure(self.scheduler, context.run_spec(entry, recipe), card, shapes)
+        except Exception as error:  # whatever stops one model, the others can still race
+            self.notes.append(f"{entry.name} is left out. {str(error).strip().splitlines()[0]}")
+            return None
+
+    def field(self, speeds: dict[str, Speed], handling: Handling) -> Field:
+        terms, candidates, too_slow, least = self._terms(handling), list[Candidate](), [], math.inf
+        for name, speed in speeds.items():
+            entry = self.context.entries[name]
+            size = self.context.study.entries[name].size or self.context.settings.data.size
+            shaper = Shaper(terms, speed, prior_for(entry.model), size, (self.stated | entry.changes).get("crop_size"))
+            if not (own := self._candidates(entry, shaper)):
+                too_slow.append(name)
+            candidates, least = candidates + own, min(least, shaper.least_seconds())
+        if all(candidate.is_fallback for candidate in candidates):
+            raise self.clock.too_small(least, TRAIN_AND_TEST)
+        if too_slow:
+            self.notes.append(f"The budget is too short for {', '.join(too_slow)}.")
+        return Field(candidates, self.checked.description, self.notes)
+
+    def _terms(self, handling: Handling) -> Terms:
+        context, cache = self.context, self.context.data.cache
+        fold, dataset = context.folds[0], context.dataset
+        wanted = max(FEWEST_VALIDATION_IMAGES, round(VALIDATION_IMAGES * math.sqrt(self.work / REFERENCE_WORK)))
+        return Terms(
+            seconds=self.clock.left,
+            canvas=dataset.size,
+            scale=dataset.scale,
+            training_rows=len(cache.rows_of(fold.train)),
+            validation_rows=min(self.stated.get("validation_images") or wanted, len(cache.rows_of(fold.val))),
+            decoding=handling.decoding_all / cache.length,
+            handling=handling,
+            detail=Detail(dataset),
+        )
+
+    def _candidates(self, entry: Entry, shaper: Shaper) -> list[Candidate]:
+        layouts, earlier = shaper.layouts(), self.earlier.get(entry.model.model_dump_json())
+        found = []
+        for layout in layouts:
+            name = f"{entry.name}_crops" if layout.crop and len(layouts) > 1 else entry.name
+            found.append(self._candidate(replace(entry, name=name), shaper, layout, earlier))
+        if earlier and earlier is next(iter(self.earlier.values())):
+            assert earlier.spec.size
+            same = Layout(earlier.spec.size, earlier.spec.recipe.crop_size)
+            has_time = shaper.test_seconds(same.size) < shaper.terms.seconds / 2
+            if has_time and all(layout.size != same.size for layout in layouts):
+                fallback = self._candidate(replace(entry, name=f"{entry.name}_earlier"), shaper, same, earlier)
+                found.append(replace(fallback, is_fallback=True))
+        return found
+
+    def _candidate(self, entry: Entry, shaper: Shaper, layout: Layout, earlier: Run | None) -> Candidate:
+        changes: dict[str, Any] = COMMON | shaper.recipe(layout) | {"validation_images": shaper.terms.validation_rows}
+        if earlier and earlier.spec.size == layout.size and changes["first_images"]:  # their features are on disk
+            drawn = earlier.progress * (earlier.spec.recipe.epoch_images or 0)
+            changes["first_images"] = (earlier.spec.recipe.first_images or 1) + int(
+                drawn / shaping.DRAWS_FOR_EACH_IMAGE
+            )
+        recipe = Recipe().changed(changes | self.stated | entry.changes)
+        spec = self.context.run_spec(
+            entry,
+            recipe,
+            seed=self.context.settings.search.seed,
+            size=layout.size,
+            validation_size=self._validation_size(shaper.terms),
+            init=earlier.id if earlier else None,
+        )
+        steps, weights = shaper.steps(layout, recipe.batch_size), shaper.speed.timing.changing_bytes
+        return Candidate(entry, spec, steps, shaper.test_seconds(layout.size), weights)
+
+    def _validation_size(self, terms: Terms) -> Shape:
+        """Every third or fifth label, and so on: an odd step keeps to the pixels' centres."""
+        scores = terms.validation_rows * math.prod(terms.canvas) * len(self.context.dataset.reader.encoding.classes)
+        step = math.ceil(math.sqrt(scores / (VALIDATION_SCORES * max(1, self.work / REFERENCE_WORK)))) // 2 * 2 + 1
+        return -(-terms.canvas[0] // step), -(-terms.canvas[1] // step)
+
+
+def _best_of_earlier_races(context: Context) -> dict[str, Run]:
+    """By model, with the latest race's best first. A later race started from the earlier ones, so it comes first."""
+    store, best = context.store, dict[str, Run]()
+    for comparison in store.comparisons():
+        if comparison.settings.race and comparison.fingerprint == context.dataset.fingerprint:
+            runs = store.runs(family=[entry.family for entry in store.entries(comparison.id).values()])
+            curves = store.curves(run.id for run in runs)
+            usable = [run for run in runs if curves[run.id] and context.project.has_checkpoint(run.id)]
+            for run in sorted(usable, key=lambda run: -max(epoch.score for epoch in curves[run.id])):
+                best.setdefault(run.spec.model.model_dump_json(), run)
+    return best

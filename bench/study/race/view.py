@@ -1,0 +1,63 @@
+"""The one working size that a race decodes at. Its candidates see smaller copies, and are validated on its labels."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bench.core.spec import VOID
+from bench.data.dataset import Dataset
+from bench.data.images.geometry import Shape, scaled
+from bench.data.summary import telling_samples
+
+MASKS_READ = 8
+POINTS_IN_A_MASK = 1 << 15
+ALWAYS_KEPT_SIDE, LARGEST_WHOLE_SIDE, TILE_SIDE = 1024, 2048, 1024
+NEARLY_ALL = 0.95
+SCALES = 2 ** (-np.arange(15) / 2)  # from 1 to 1/128
+
+
+class Detail:
+    """How much of the training labels survives at a lower resolution, as their mean IoU with themselves."""
+
+    def __init__(self, dataset: Dataset) -> None:
+        training = dataset.indices("train")
+        classes = len(dataset.reader.encoding.classes)
+        hits, union = np.zeros((2, len(SCALES), classes))
+        for sample in (dataset.samples[training[at]] for at in telling_samples(dataset.pixels[training], MASKS_READ)):
+            labels = dataset.reader.read(sample.pair, sample.shape)
+            points = np.random.default_rng(0).integers(sample.shape, size=(POINTS_IN_A_MASK, 2))
+            truth = labels[tuple(points.T)]
+            for level, scale in enumerate(SCALES):
+                coarse = labels[tuple(_at_centres_of_cells(points, sample.shape, scale).T)]
+                counts = (truth != VOID) & (coarse != VOID)
+                agreed = np.bincount(truth[counts & (truth == coarse)], minlength=classes)
+                hits[level] += agreed
+                union[level] += np.bincount(np.append(truth[counts], coarse[counts]), minlength=classes) - agreed
+        self.by_scale = np.minimum.accumulate((hits / union.clip(min=1)).sum(1) / (union > 0).sum(1).clip(min=1))
+
+    def kept(self, scale: float) -> float:
+        return float(np.interp(-math.log2(scale), -np.log2(SCALES), self.by_scale))
+
+    def least_scale(self, kept: float) -> float:
+        return float(SCALES[self.by_scale >= kept].min(initial=1))
+
+
+def _at_centres_of_cells(points: NDArray, shape: Shape, scale: float) -> NDArray:
+    return np.minimum((np.floor((points + 0.5) * scale) + 0.5) / scale, np.subtract(shape, 1)).astype(int)
+
+
+def race_view(dataset: Dataset) -> Dataset:
+    """Whole images, unless their labels need more pixels than that allows. No budget changes it."""
+    if dataset.spec.size or dataset.spec.crop:
+        return dataset
+    longest = max(dataset.typical_shape)
+    scale = min(1, ALWAYS_KEPT_SIDE / longest)
+    if scale < 1:
+        scale = max(scale, Detail(dataset).least_scale(NEARLY_ALL))
+    height, width = (max(16, side) for side in scaled(dataset.typical_shape, scale))
+    if max(height, width) <= LARGEST_WHOLE_SIDE:
+        return dataset.at_size((height, width))
+    tiles = {"crop": True, "crop_scale": round(scale, 3), "size": (min(height, TILE_SIDE), min(width, TILE_SIDE))}
+    return replace(dataset, spec=dataset.spec.model_copy(update=tiles))

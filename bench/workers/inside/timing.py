@@ -1,0 +1,67 @@
+"""How long a model's steps take on this device, for plans and budgets."""
+
+import time
+from collections.abc import Callable
+
+import numpy as np
+import torch
+
+from bench.data.images.geometry import Shape
+from bench.train.device import Device
+from bench.train.loop import Training
+from bench.workers.inside.assembly import new_training
+from bench.workers.jobs import Pace, Setting, TimeModel, Timing
+
+ENOUGH_SECONDS = 0.15  # of repeats, after the first
+
+
+def seconds(work: Callable[[], object], device: Device) -> float:
+    device.synchronize()
+    started = time.perf_counter()
+    work()
+    device.synchronize()
+    return time.perf_counter() - started
+
+
+def _settled(work: Callable[[], object], device: Device) -> float:
+    """The first call at a new size prepares its kernels, and is left out."""
+    work()
+    times = [seconds(work, device)]
+    while sum(times) < ENOUGH_SECONDS and len(times) < 3:
+        times.append(seconds(work, device))
+    return min(times)
+
+
+@torch.no_grad()
+def device_flops(device: Device) -> float:
+    """In a second, at a plain convolution."""
+    channels, side = (256, 256) if device.is_cuda else (64, 64)
+    layer = device.place(torch.nn.Conv2d(channels, channels, 3, padding=1))
+    images = torch.rand(4, side, side, channels, device=device.where).permute(0, 3, 1, 2)
+    with device.autocast():
+        return 2 * 9 * channels * images.numel() / _settled(lambda: layer(images), device)
+
+
+def time_model(job: TimeModel, setting: Setting) -> Timing:
+    started = time.perf_counter()
+    training = new_training(job.spec, job.card, setting)
+    start_seconds = time.perf_counter() - started
+    training.model.tolerate_single_values()
+    paces = [_pace(training, shape) for shape in job.shapes]
+    changing = sum(tensor.nbytes for tensor in training.model.changing_state().values())
+    return Timing(start_seconds, changing, training.model.has_frozen_encoder, paces)
+
+
+def _pace(training: Training, shape: Shape) -> Pace:
+    model, device, learner = training.model, training.device, training.learner
+    batch, encode = learner.made_up_batch(shape), 0.0
+    count = len(batch.images)
+    if model.has_frozen_encoder:
+        found = []
+        with device.autocast():
+            encode = _settled(lambda: found.append(model.encode(batch.images)), device)
+        batch = batch._replace(features=found[0].float())
+    draws = torch.from_numpy(learner.draw_augmentation(count, np.random.default_rng(0))).to(device.where)
+    model.train()
+    step = _settled(lambda: training.step(learner.augment(batch, draws)), device)
+    return Pace(shape[0] * shape[1], step, encode / count)
