@@ -53,7 +53,7 @@ FORMAT_1: dict[str, dict[str, Any]] = {
         "revision": 1,
     },
     # These are stored with all their fields and are in no id, so only fields that format 1 lacked are needed.
-    "Study": {"task": "semantic", "entry": {}, "race": False, "budget": None},
+    "Study": {"task": "semantic", "entry": {}, "race": False, "budget": None, "feature_cache_gb": 4.0},
     "Search": {"fewest_steps": 0},
     "DataSpec": {
         "manifest": None,

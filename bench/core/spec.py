@@ -375,18 +375,18 @@ class ModelCard(Frozen):
 
 @dataclass(frozen=True)
 class Limit:
-    """Where a job pauses its run. It is no part of the run's id, since the run later goes on as if it had not."""
+    """Where a job pauses its run. It is no part of the run's id: but for `scored_by`, it changes no result."""
 
     steps: int | None = None  # counted from the run's start
     deadline: float | None = None  # by time.time(), which other processes and machines share
-    whole_epochs_by: float | None = None  # after its first, no epoch starts that is likely to end later than this
+    scored_by: float | None = None  # for a race: the epoch under way ends early, to be validated by this time
 
     def is_reached(self, steps: int) -> bool:
         out_of_steps = self.steps is not None and steps >= self.steps
         return out_of_steps or (self.deadline is not None and time.time() >= self.deadline)
 
-    def has_room_for_an_epoch(self, seconds: float) -> bool:
-        return self.whole_epochs_by is None or time.time() + seconds <= self.whole_epochs_by
+    def leaves(self, seconds: float) -> bool:
+        return self.scored_by is None or time.time() + seconds < self.scored_by
 
 
 NO_LIMIT = Limit()

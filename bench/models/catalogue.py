@@ -14,8 +14,13 @@ def _vgg(architecture: str) -> ModelSpec:
     return ModelSpec(architecture=architecture, pretrained=True)
 
 
-def _on_timm(architecture: str, encoder: str) -> ModelSpec:
-    return ModelSpec(architecture=architecture, encoder=f"tu-{encoder}", pretrained=True)
+def _lean(encoder: str) -> ModelSpec:
+    return ModelSpec(architecture="lean", encoder=f"tu-{encoder}", pretrained=True)
+
+
+def _dinov2(size: str) -> ModelSpec:
+    encoder = f"tu-vit_{size}_patch14_dinov2.lvd142m"
+    return ModelSpec(architecture="frozen_head", encoder=encoder, pretrained=True, options={"blocks": 9})
 
 
 def _upsampling(mode: str) -> ModelSpec:
@@ -33,15 +38,13 @@ BUILT_IN: dict[str, BuiltIn] = {
         "smp's U-Net on an ImageNet ResNet34",
     ),
     "dinov2_frozen": BuiltIn(
-        _on_timm("frozen_head", "vit_small_patch14_dinov2.lvd142m"),
+        _dinov2("small"),
         "A small head with a detail branch on frozen DINOv2-S",
     ),
-    "dinov2_base_frozen": BuiltIn(_on_timm("frozen_head", "vit_base_patch14_dinov2.lvd142m"), "The same on DINOv2-B"),
-    "lean_convnext": BuiltIn(_on_timm("lean", "convnext_atto.d2_in1k"), "A lean decoder on an ImageNet ConvNeXt-Atto"),
-    "lean_convnext_tiny": BuiltIn(_on_timm("lean", "convnext_tiny.in12k_ft_in1k"), "The same on ConvNeXt-Tiny"),
-    "lean_mobilenet": BuiltIn(
-        _on_timm("lean", "mobilenetv4_conv_small.e2400_r224_in1k"), "The same on MobileNetV4-small"
-    ),
+    "dinov2_base_frozen": BuiltIn(_dinov2("base"), "The same on DINOv2-B"),
+    "lean_convnext": BuiltIn(_lean("convnext_atto.d2_in1k"), "A lean decoder on an ImageNet ConvNeXt-Atto"),
+    "lean_convnext_tiny": BuiltIn(_lean("convnext_tiny.in12k_ft_in1k"), "The same on ConvNeXt-Tiny"),
+    "lean_mobilenet": BuiltIn(_lean("mobilenetv4_conv_small.e2400_r224_in1k"), "The same on MobileNetV4-small"),
     "window_vgg": BuiltIn(_vgg("window_vgg"), "ImageNet VGG16 as a classifier of the window round each pixel"),
     "conv_vgg": BuiltIn(_vgg("conv_vgg"), "ImageNet VGG16 made convolutional, repeating its coarse cells"),
     "fcn32s": BuiltIn(_vgg("fcn32s"), "ImageNet VGG16 with learnt upsampling"),

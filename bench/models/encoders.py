@@ -1,5 +1,6 @@
 """timm's encoders, and segbench's own architectures on them."""
 
+import logging
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from bench.models.weights import weights_file
 
 Statistics = tuple[tuple[float, ...], tuple[float, ...]]
 LEAN_LEVELS = 4
+logging.getLogger("timm.models._builder").setLevel(logging.ERROR)  # it would list the classifier's unused weights
 
 
 def timm_config(encoder: str) -> Any:

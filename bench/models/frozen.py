@@ -14,9 +14,10 @@ CELLS_IN_A_PATCH = 4  # along each side
 class FrozenHead(nn.Module):
     size_multiple = 1
 
-    def __init__(self, encoder: Any, classes: int, bands: int, width: int = 128) -> None:
-        """`encoder` is one of timm's VisionTransformers, built for any image size."""
+    def __init__(self, encoder: Any, classes: int, bands: int, width: int = 128, blocks: int | None = None) -> None:
+        """`encoder` is one of timm's VisionTransformers, built for any image size. Its first `blocks` are used."""
         super().__init__()
+        encoder.blocks = encoder.blocks[:blocks]
         self.encoder, self.patch = encoder.requires_grad_(False).eval(), encoder.patch_embed.patch_size[0]
         self.head = nn.Sequential(
             normed(nn.Conv2d(encoder.num_features, width, 1, bias=False)),

@@ -1,6 +1,7 @@
 """Write a report into its folder, replacing only files that segbench wrote and nobody has changed."""
 
 import hashlib
+import importlib
 import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -35,6 +36,11 @@ class Manifest:
 
 def _hash(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:24]
+
+
+def load_libraries() -> None:
+    """For a moment when there is nothing else to do, so that the report is quick later."""
+    importlib.import_module("bench.report.document")
 
 
 def markdown_file(store: Store, comparison: ComparisonRecord) -> Path:

@@ -15,7 +15,7 @@ from bench.store.records import CONVERGED, Run, Status, Turn
 from bench.tasks.base import Metric
 
 NOT_FAIR = (
-    "A race is no fair comparison of architectures: each had one seed, no tuning, a size of its own, and more time "
+    "**A race is no fair comparison of architectures.** Each had one seed, no tuning, a size of its own, and more time "
     "the better it did."
 )
 

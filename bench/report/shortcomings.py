@@ -9,6 +9,8 @@ LAST_STRETCH = 0.25  # of the epochs
 
 def no_better_than_baseline(results: Results) -> list[str]:
     """On validation or on the test split. A split with one class cannot tell, since the baseline is perfect there."""
+    if results.table.empty:
+        return []
     table, baseline, task = results.table, results.baseline.scores, results.task
     columns = [column for column in (val_column(task.selects), test_column(task.compares)) if baseline[column] < 1]
     return table.index[(table[columns] < baseline[columns] + NEGLIGIBLE).any(axis=1)].tolist()

@@ -75,18 +75,21 @@ class Scheduler:
         self.failures.append(message)
         self.display.say(f"  {message}")
 
-    def call(self, job: Job[Result]) -> Result:
+    def call(self, job: Job[Result], meanwhile: Callable[[], None] = lambda: None) -> Result:
         """Run one job while no other runs."""
         try:
-            return self.workers.submit(0, job, alone=True).result()
+            future = self.workers.submit(0, job, alone=True)
+            meanwhile()
+            return future.result()
         except InputError as error:
             raise InputError(str(getattr(error, "cause", error))) from None  # Ray wraps it in a traceback
         except Exception:
             self.workers.restart(0)
             raise
 
-    def check_devices(self) -> Checked:
-        checked = self.call(CheckModels([]))
+    def check_devices(self, meanwhile: Callable[[], None] = lambda: None) -> Checked:
+        """As a rule the first job, so `meanwhile` gets the seconds in which the worker imports torch."""
+        checked = self.call(CheckModels([]), meanwhile)
         self.workers.use(checked.devices)
         return checked
 

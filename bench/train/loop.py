@@ -60,6 +60,7 @@ class Training:
         )
         self.scaler = self.device.scaler()
         self.loss_sum = torch.zeros((), device=self.device.where)
+        self.validation_seconds = 0.0  # of the latest epoch
 
     @property
     def scored_model(self) -> Segmenter:
@@ -87,17 +88,16 @@ class Training:
             train_loss = self._train_epoch(train, after_step, limit)
             if train_loss is None:
                 return
-            yield (epoch := self._end_epoch(train_loss, val))
-            if not limit.has_room_for_an_epoch(epoch.seconds):
+            yield self._end_epoch(train_loss, val)
+            if not limit.leaves(2 * self.validation_seconds):  # too few steps would be left to be worth another
                 return
 
     @torch.no_grad()
     def _score_the_start(self, train: Feed, val: Feed) -> Epoch:
         """Given weights count as epoch 0, so that a run never ends worse on validation than it began."""
         started, result = time.perf_counter(), self.validate(val)
-        loss = self.learner.loss(
-            self.scored_model, next(train.batches([Draw(np.arange(min(2, len(train))), 1, (0,))]))
-        ).item()
+        [batch] = train.batches([Draw(np.arange(min(2, len(train))), in_use=1, seed=[0])])
+        loss = self.learner.loss(self.scored_model, batch).item()
         self.position.best_score = result.score
         self._keep_best()
         seconds = time.perf_counter() - started
@@ -121,7 +121,7 @@ class Training:
                 return None
             self.step(self.learner.augment(batch, transform))
             at.batch += 1
-            is_last = at.batch == len(groups)
+            is_last = at.batch == len(groups) or not limit.leaves(self.validation_seconds)
             if self.average:
                 self.average.update(at.steps, force=is_last)
             if is_last or not self.device.is_cuda or at.steps % GPU_STEPS_BETWEEN_CHECKS == 0:
@@ -129,8 +129,10 @@ class Training:
             at.seconds += time.perf_counter() - started
             if after_step:
                 after_step(at.epoch + at.batch / len(groups))
+            if is_last:
+                break
             started = time.perf_counter()
-        return self.loss_sum.item() / len(groups)
+        return self.loss_sum.item() / at.batch
 
     def step(self, batch: Batch) -> None:
         self.statistics.before(self.position.steps)
@@ -157,7 +159,8 @@ class Training:
         if result.score > at.best_score:
             at.best_epoch, at.best_score = at.epoch, result.score
             self._keep_best()
-        seconds = at.seconds + time.perf_counter() - started
+        self.validation_seconds = time.perf_counter() - started
+        seconds = at.seconds + self.validation_seconds
         at.batch, at.seconds = 0, 0.0
         self.loss_sum.zero_()
         return Epoch(at.epoch, train_loss, result.loss, result.score, result.metrics, lr, seconds)

@@ -8,7 +8,7 @@ from support import FIXTURES
 from bench.core import revisions
 from bench.core.identity import FORMAT_1, digest
 from bench.core.spec import ModelSpec, Recipe, RunSpec
-from bench.models.build import ON_VGG, PLAIN
+from bench.models.build import ON_TIMM, ON_VGG, PLAIN
 from bench.store.history import Store
 from bench.store.project import Project
 from bench.study import stages
@@ -70,4 +70,4 @@ def test_a_revision_moves_the_ids_that_depend_on_it(toy, monkeypatch, revision, 
 
 
 def test_every_built_in_architecture_has_a_revision():
-    assert revisions.ARCHITECTURES.keys() == PLAIN.keys() | ON_VGG.keys()
+    assert revisions.ARCHITECTURES.keys() == {*PLAIN, *ON_VGG, *ON_TIMM}

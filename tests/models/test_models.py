@@ -18,7 +18,8 @@ from bench.train import device
 from bench.train.checkpoint import load_model, save_model
 from bench.train.feed import Batch
 
-MODELS = {name: spec for name, (spec, _) in BUILT_IN.items()} | {
+LARGER_TWINS = ("dinov2_base_frozen", "lean_convnext_tiny")  # the same code, with 460 MB more to download
+MODELS = {name: spec for name, (spec, _) in BUILT_IN.items() if name not in LARGER_TWINS} | {
     "window_vgg": ModelSpec(architecture="window_vgg", pretrained=True, options={"window": 32, "stride": 31}),
     "deeplab": ModelSpec(architecture="DeepLabV3Plus", encoder="resnet18"),
     "fpn": ModelSpec(architecture="FPN", encoder="tu-mobilenetv3_small_050"),
@@ -45,7 +46,8 @@ def test_contract(name, tmp_path):
             assert model.eval()(torch.zeros(1, 3, *size, device=chosen.where)).shape == (1, 3, *size)
     images = 255 * torch.rand(1, 3, 31, 29, device=chosen.where)
     model.train()(images).square().mean().backward()
-    assert next(model.parameters()).grad.isfinite().all() and next(model.parameters()).grad.any()
+    first = next(weight for weight in model.parameters() if weight.requires_grad)
+    assert first.grad.isfinite().all() and first.grad.any()
     save_model(file := tmp_path / "model.safetensors", card_for(MODELS[name]), model.state_dict())
     loaded, card = load_model(file)
     file.unlink()
@@ -54,7 +56,17 @@ def test_contract(name, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "name", ["window_vgg", "unet_small", "resnet34_unet_pretrained", "up_nails", "fpn", "segformer"]
+    "name",
+    [
+        "window_vgg",
+        "unet_small",
+        "resnet34_unet_pretrained",
+        "up_nails",
+        "fpn",
+        "segformer",
+        "dinov2_frozen",
+        "lean_convnext",
+    ],
 )
 @pytest.mark.parametrize("bands", [2, 13])
 def test_every_band_reaches_the_scores(name, bands):
@@ -87,7 +99,10 @@ def test_it_overfits_one_batch(name):
     assert accuracy >= 0.97
 
 
-@pytest.mark.parametrize("name", ["unet_small", "fcn8s", "window_vgg", "up_unpool", "resnet34_unet", "segformer"])
+@pytest.mark.parametrize(
+    "name",
+    ["unet_small", "fcn8s", "window_vgg", "up_unpool", "resnet34_unet", "segformer", "dinov2_frozen", "lean_convnext"],
+)
 def test_export_agrees_with_pytorch_at_another_size(name, tmp_path):
     onnxruntime = pytest.importorskip("onnxruntime")
     model = make(name).eval()

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from bench.core.durations import spelt
 from bench.core.errors import InputError
 
-REPORT_SECONDS = 4.0  # to write the report and exit
+REPORT_SECONDS = 3.0  # to write the report and exit
 START_SECONDS = 8.0  # for a worker to import torch and time the models
 LEAST_TRAINING_SECONDS = 8.0
 SAFETY = 1.25  # on the least budget that a refusal names, so that it does do

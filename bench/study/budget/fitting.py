@@ -8,7 +8,7 @@ from functools import cached_property
 from bench.core.durations import spelt
 from bench.core.errors import InputError
 from bench.core.threads import usable_cores
-from bench.report.folder import Written
+from bench.report.folder import Written, load_libraries
 from bench.store.records import Spending, Tuning
 from bench.study import plan, stages
 from bench.study.budget.clock import LEAST_TRAINING_SECONDS, REPORT_SECONDS, START_SECONDS, Clock
@@ -76,7 +76,7 @@ class Fitting:
         return replace(extent, seeds=seeds, epochs=max(1, min(epochs, as_many_images)))
 
     def _time_models(self, context: Context, at_their_size: bool = False) -> None:
-        shapes = timed_shapes(self.scheduler.check_devices().devices[0])
+        shapes = timed_shapes(self.scheduler.check_devices(load_libraries).devices[0])
         searched = [context.fast_model] if shared_search(context) and not at_their_size else []
         for entry in [*searched, *context.entries.values()]:
             self.clock.leave_out(self.scheduler.call(FetchWeights(entry.model)))

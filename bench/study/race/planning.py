@@ -7,6 +7,7 @@ from typing import Any
 from bench.core.errors import InputError
 from bench.core.spec import Recipe, RunSpec
 from bench.data.images.geometry import Shape
+from bench.report.folder import load_libraries
 from bench.store.records import Run
 from bench.study.budget.clock import LEAST_TRAINING_SECONDS, START_SECONDS, Clock
 from bench.study.budget.estimates import Handling, Speed, timed_shapes
@@ -20,8 +21,9 @@ from bench.study.scheduler import Scheduler
 from bench.workers.jobs import Checked, FetchWeights
 
 TRAIN_AND_TEST = "train a model and score the test split"
-# At this many teraFLOP, which is 2 minutes of a small laptop, validation takes so many images and scores of pixels.
-REFERENCE_WORK, VALIDATION_IMAGES, VALIDATION_SCORES = 13, 24, 24e6
+REFERENCE_WORK = 13  # teraFLOP, or 2 minutes of two cores. The next line is for so much, and grows with more.
+WANTED_STEPS, VALIDATION_IMAGES, VALIDATION_SCORES = 550, 24, 24e6
+BOTH_LAYOUTS_FROM = 40  # teraFLOP
 FEWEST_VALIDATION_IMAGES = 8
 COMMON = {"epochs": 10_000, "patience": 12, "plateau_patience": 4, "weight_decay": 0.05}
 
@@ -48,7 +50,7 @@ def pick_field(context: Context, scheduler: Scheduler, clock: Clock) -> Field:
     least = START_SECONDS + LEAST_TRAINING_SECONDS + 2 * handling.scoring
     if clock.left < least:
         raise clock.too_small(least, TRAIN_AND_TEST)
-    checked = scheduler.check_devices()
+    checked = scheduler.check_devices(meanwhile=load_libraries)
     planner = _Planner(context, scheduler, clock, checked)
     speeds = {name: speed for name, entry in planner.invited().items() if (speed := planner.time(entry))}
     if not speeds:
@@ -77,7 +79,7 @@ class _Planner:
 
     def time(self, entry: Entry) -> Speed | None:
         context, prior = self.context, prior_for(entry.model)
-        recipe = Recipe(batch_size=shaping.BATCH_SIZES[0], loss_stride=prior.loss_stride)
+        recipe = Recipe(batch_size=shaping.BATCH_SIZES[0], **prior.recipe)
         try:
             self.clock.leave_out(self.scheduler.call(FetchWeights(entry.model)))
             card, shapes = entry.card(context.settings.task), timed_shapes(self.checked.devices[0])
@@ -88,11 +90,14 @@ class _Planner:
 
     def field(self, speeds: dict[str, Speed], handling: Handling) -> Field:
         terms, candidates, too_slow, least = self._terms(handling), list[Candidate](), [], math.inf
+        first_with_crops = next((name for name, speed in speeds.items() if not speed.timing.has_frozen_encoder), None)
         for name, speed in speeds.items():
             entry = self.context.entries[name]
             size = self.context.study.entries[name].size or self.context.settings.data.size
             shaper = Shaper(terms, speed, prior_for(entry.model), size, (self.stated | entry.changes).get("crop_size"))
-            if not (own := self._candidates(entry, shaper)):
+            # One model shows whether whole images or crops suit the data; a heat for both of each would cost too much.
+            may_try_both = name == first_with_crops and (self.work >= BOTH_LAYOUTS_FROM or len(speeds) == 1)
+            if not (own := self._candidates(entry, shaper, shaper.layouts(may_try_both))):
                 too_slow.append(name)
             candidates, least = candidates + own, min(least, shaper.least_seconds())
         if all(candidate.is_fallback for candidate in candidates):
@@ -107,6 +112,7 @@ class _Planner:
         wanted = max(FEWEST_VALIDATION_IMAGES, round(VALIDATION_IMAGES * math.sqrt(self.work / REFERENCE_WORK)))
         return Terms(
             seconds=self.clock.left,
+            wanted_steps=WANTED_STEPS * min(2, (self.work / REFERENCE_WORK) ** 0.2),
             canvas=dataset.size,
             scale=dataset.scale,
             training_rows=len(cache.rows_of(fold.train)),
@@ -116,8 +122,8 @@ class _Planner:
             detail=Detail(dataset),
         )
 
-    def _candidates(self, entry: Entry, shaper: Shaper) -> list[Candidate]:
-        layouts, earlier = shaper.layouts(), self.earlier.get(entry.model.model_dump_json())
+    def _candidates(self, entry: Entry, shaper: Shaper, layouts: list[Layout]) -> list[Candidate]:
+        earlier = self.earlier.get(entry.model.model_dump_json())
         found = []
         for layout in layouts:
             name = f"{entry.name}_crops" if layout.crop and len(layouts) > 1 else entry.name

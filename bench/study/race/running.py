@@ -22,8 +22,10 @@ from bench.study.race.planning import pick_field
 from bench.study.scheduler import Scheduler
 from bench.workers.jobs import ScoreTest
 
-HEATS_SHARE, LONGEST_HEAT_SHARE = 0.25, 0.06  # of the budget: for all first heats, and for one
+HEATS_SHARE, LONGEST_HEAT_SHARE = 0.16, 0.035  # of the budget: for all first heats, and for one
 SECOND_HEAT = 2.5  # times as much training in all
+SHORTEST_TURN = 0.03  # of the budget
+START_OF_A_TURN = 0.5  # seconds
 LEADERS = 2
 # A candidate is close if its score is within the first of the best, or its shortfall from 1 within the second.
 CLOSE_SCORE, CLOSE_SHORTFALL = 0.03, 1.15
@@ -131,7 +133,9 @@ class _Race:
             if not lane.can_train or is_done or (self._best() and time.time() > self._deadline(lane)):
                 return None
             steps = 0 if lane.name in self.spending.fallbacks or lane.seconds > seconds else None
-            return Limit(steps, self._deadline(lane), time.time() + seconds - lane.seconds)
+            return Limit(
+                steps, scored_by=min(self._deadline(lane), time.time() + START_OF_A_TURN + seconds - lane.seconds)
+            )
 
         self._drain(field, limit)
 
@@ -142,8 +146,7 @@ class _Race:
         def limit(lane: Lane) -> Limit | None:
             has_had_its_turn.add(lane.name)
             deadline = self._deadline(lane)
-            epoch = lane.seconds / max(1, lane.run.progress)
-            return Limit(None, deadline, deadline) if time.time() + epoch < deadline else None
+            return Limit(scored_by=deadline) if deadline - time.time() > SHORTEST_TURN * self.clock.budget else None
 
         at_once = self.scheduler.workers.devices_in_use
         while leaders := [lane for lane in self._ranked()[: max(LEADERS, at_once)] if lane.can_train]:

@@ -12,15 +12,15 @@ from bench.study.race.view import Detail
 
 LEADERS_SHARE = 0.8  # of the time, once the others have had their heats
 EPOCH_SHARE = 0.04
-MOST_TEST_SHARE = 0.35
+MOST_TEST_SHARE, LONGEST_VALIDATION_SHARE = 0.35, 0.025
 MOST_VALIDATION_SHARE = 0.2  # of an epoch
 FEWEST_STEPS, FEWEST_IN_AN_EPOCH, ENOUGH_IN_AN_EPOCH = 40, 8, 100
 BATCH_SIZES = (4, 8, 16)
-LARGEST_TRAINED_SIDE, SMALLEST_CROP_SIDE = 512, 64
+LARGEST_TRAINED_SIDE, SMALLEST_CROP_SIDE = 512, 96
 MOST_PIXELS_IN_A_BATCH = 1 << 21
 FIRST_IMAGES, DRAWS_FOR_EACH_IMAGE = 24, 6  # as `train.order` lets them join
-# Shares of the labels' detail. Whole images need no rival above the first, and stand no chance below the second.
-ENOUGH_DETAIL, TOO_LITTLE_DETAIL = 0.9, 0.75
+# Shares of the labels' detail. Whole images need no crops above the first, and stand no chance below the second.
+ENOUGH_DETAIL, TOO_LITTLE_DETAIL = 0.97, 0.75
 
 
 class Layout(NamedTuple):
@@ -37,6 +37,7 @@ class Terms:
     """What all candidates share."""
 
     seconds: float  # for training and the test
+    wanted_steps: float  # below which more steps gain more than more pixels do
     canvas: Shape  # the working size
     scale: float  # of the images in it
     training_rows: int
@@ -54,13 +55,13 @@ class Shaper:
     stated_size: Shape | None = None
     stated_crop: Shape | None = None
 
-    def layouts(self) -> list[Layout]:
-        """Whole images, crops of larger ones, or both if only a race can tell. None, if the time is too short."""
+    def layouts(self, may_try_both: bool) -> list[Layout]:
+        """Whole images, crops of larger ones, or both, for the race to tell. None, if the time is too short."""
         whole = self._best([Layout(size, self.stated_crop) for size in self._sizes() if self._may_train_whole(size)])
         if self.speed.timing.has_frozen_encoder or self.stated_crop or (whole and self._kept(whole) >= ENOUGH_DETAIL):
             return [whole] if whole else []
         crops = self._crops(whole)
-        if whole and crops and self._kept(whole) >= TOO_LITTLE_DETAIL:
+        if may_try_both and whole and crops and self._kept(whole) >= TOO_LITTLE_DETAIL:
             return [whole, crops]
         return [layout] if (layout := crops or whole) else []
 
@@ -94,11 +95,11 @@ class Shaper:
 
     def _can_score(self, size: Shape) -> bool:
         validation = self.terms.validation_rows * self.speed.validation(size)
-        is_quick = validation <= 2 * MOST_VALIDATION_SHARE * EPOCH_SHARE * self.terms.seconds
+        is_quick = validation <= LONGEST_VALIDATION_SHARE * self.terms.seconds
         return is_quick and self.test_seconds(size) <= MOST_TEST_SHARE * self.terms.seconds
 
     def _best(self, from_largest: list[Layout]) -> Layout | None:
-        enough = (layout for layout in from_largest if self.steps(layout) >= self.prior.steps)
+        enough = (layout for layout in from_largest if self.steps(layout) >= self.terms.wanted_steps)
         at_least = (layout for layout in from_largest[-1:] if self.steps(layout) >= FEWEST_STEPS)
         return next(enough, None) or next(at_least, None)
 
@@ -137,11 +138,9 @@ class Shaper:
         steps = max(steps, FEWEST_IN_AN_EPOCH, validation / MOST_VALIDATION_SHARE / step)
         # Where a new image costs more than a step on it, images join gradually, and are used several times.
         new_images_are_dear = self._new_image_seconds(layout.size) > step / batch_size
-        return {
-            "lr": self.prior.lr,
+        return self.prior.recipe | {
             "batch_size": batch_size,
             "crop_size": layout.crop,
-            "loss_stride": self.prior.loss_stride,
             "epoch_images": batch_size * round(steps),
             "first_images": FIRST_IMAGES if new_images_are_dear else None,
         }
@@ -149,7 +148,7 @@ class Shaper:
     def _batch_size(self, layout: Layout) -> int:
         """Larger only where there are steps to spare, as on a GPU."""
         fitting = [size for size in BATCH_SIZES[1:] if size * math.prod(layout.trained) <= MOST_PIXELS_IN_A_BATCH]
-        spare = [size for size in fitting if self.steps(layout, size) >= size * self.prior.steps / 2]
+        spare = [size for size in fitting if self.steps(layout, size) >= size * self.terms.wanted_steps / 2]
         return max(spare, default=BATCH_SIZES[0])
 
 

@@ -45,7 +45,9 @@ class Detail:
 
 
 def _at_centres_of_cells(points: NDArray, shape: Shape, scale: float) -> NDArray:
-    return np.minimum((np.floor((points + 0.5) * scale) + 0.5) / scale, np.subtract(shape, 1)).astype(int)
+    """Of a grid that lies anywhere, so that no regular pattern falls in step with it."""
+    offsets = np.random.default_rng(1).uniform(-0.5, 0.5, points.shape) / scale
+    return np.rint(points + offsets).clip(0, np.subtract(shape, 1)).astype(int)
 
 
 def race_view(dataset: Dataset) -> Dataset:

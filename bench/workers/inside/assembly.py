@@ -66,6 +66,5 @@ def _feature_cache(train: Rows, training: Training, setting: Setting) -> Feature
     if not training.model.has_frozen_encoder:
         return None
     spec = training.spec
-    encoder = spec.model.model_copy(update={"options": {}})  # which are the head's
-    name = digest(train.images.folder.name, encoder, spec.size, spec.shrink)
+    name = digest(train.images.folder.name, spec.model, spec.size, spec.shrink)
     return FeatureCache(training.model, Shelf(setting.project.features / name, setting.feature_bytes), training.device)

@@ -1,0 +1,123 @@
+"""Races and fitted studies, by command line. Whether they keep to the clock is for `benchmarks.budgets` to show."""
+
+import json
+import re
+import shlex
+import signal
+
+import pytest
+from support import ToyProject, segbench, wait_for
+
+import bench
+
+RACE = """
+race = true
+models = ["wide", "broken", "lean_convnext", "narrow"]
+weights = "weights"
+[data]
+path = "data"
+[recipe]
+lr = 0.02
+patience = 3
+epoch_images = 24
+[model.narrow]
+architecture = "toys:Toy"
+options = { width = 1 }
+[model.wide]
+architecture = "toys:Toy"
+options = { width = 16 }
+[model.broken]
+architecture = "toys:Toy"
+options = { fault = "crash", at_step = 12 }
+"""
+
+
+def racing(folder):
+    project = ToyProject(folder)
+    (folder / "toy.toml").write_text(RACE)
+    (folder / "weights").mkdir()
+    return project
+
+
+def test_a_race(tmp_path):
+    """One test, so that only one process runs it. The toys stop improving long before the budget is up."""
+    project = racing(tmp_path / "raced")
+    project.output = project.run("--budget", "5m", "--size", "32x48")
+    the_best_on_validation_wins_and_is_alone_in_being_tested(project)
+    the_report_says_what_a_race_is_and_who_was_left_out(project)
+    the_printed_command_compares_the_finalists(project)
+    a_repeat_trains_nothing_and_a_larger_budget_goes_on_from_the_best(project, tmp_path)
+
+
+def the_best_on_validation_wins_and_is_alone_in_being_tested(raced):
+    runs = raced.csv().set_index("model")
+    assert runs.status.to_dict() == {"wide": "complete", "broken": "failed", "narrow": "pruned"}
+    assert runs.val_dice.idxmax() == "wide" and runs.test_miou.notna().sum() == 1
+    assert raced.sql("SELECT count(*) FROM bench_arrays") == [(2,)]
+    assert not list(raced.folder.glob("studies/runs/*/resume.safetensors"))
+    segbench("predict", runs.checkpoint["wide"], "data/test/images", "--out", "masks", "--trust-code", cwd=raced.folder)
+    scores = json.loads(segbench("score", "masks", "data/test/masks", "--json", cwd=raced.folder).stdout)
+    assert scores["miou"] == pytest.approx(runs.test_miou["wide"], abs=1e-6)
+
+
+def the_report_says_what_a_race_is_and_who_was_left_out(raced):
+    opening, _, rest = raced.markdown.partition("![")
+    assert re.search(r"\*\*Use `wide`\*\*.*test.*95% interval", opening) and "](race.png)" in rest.splitlines()[0]
+    assert "no fair comparison" in rest and "the toy broke" in rest
+    assert "lean_convnext is left out" in raced.output.stderr and "lean\\_convnext is left out" in rest
+
+
+def the_printed_command_compares_the_finalists(raced):
+    command = shlex.split(bench.load_results("toy", out=raced.folder).fair_command)
+    planned = segbench(*command[1:], "--plan", "--set", "search.model=narrow", cwd=raced.folder).stdout
+    assert re.findall(r"benchmark +(\w+) +(\d)", planned) == [("wide", "3"), ("narrow", "3")]
+
+
+def a_repeat_trains_nothing_and_a_larger_budget_goes_on_from_the_best(raced, tmp_path):
+    project, before = raced.copy(tmp_path / "copy"), raced.csv().set_index("model")
+    assert "already run" in project.run("--budget", "5 min", "--size", "32x48").stderr
+    assert project.outcome() == raced.outcome()
+    found = project.study(budget="6m", size="32x48", models="wide")
+    history = found.history.set_index("epoch")
+    assert history.val_dice[0] == pytest.approx(before.val_dice["wide"])
+    assert len(history) > 1 and found.table.val_dice["wide"] >= history.val_dice[0]
+    assert (project.folder / before.checkpoint["wide"]).exists()
+
+
+def test_ctrl_c_leaves_a_usable_checkpoint_and_the_race_goes_on(tmp_path):
+    project = racing(tmp_path)
+    project.add_model("slow", "pause = 0.05")
+    words = ("--budget", "5m", "--models", "slow", "--size", "32x48", "--epochs", 8, "--set", "recipe.patience=8")
+    process = project.start(*words, "--set", "checkpoint_seconds=0")
+    wait_for(lambda: len(project.sql("SELECT * FROM bench_epochs")) > 1)
+    process.send_signal(signal.SIGINT)
+    checkpoint = re.search(r"The best so far, slow, is in (\S+)", process.communicate()[1])[1]
+    assert process.returncode == 130
+    segbench("predict", checkpoint, "data/test/images", "--out", "masks", "--trust-code", cwd=tmp_path)
+    unfinished = bench.load_results("toy", out=tmp_path)
+    assert "has not ended" in unfinished.write_report().read_text() and str(unfinished.best_checkpoint) == checkpoint
+    first_epoch = project.sql("SELECT * FROM bench_epochs WHERE epoch = 1")
+    project.run(*words)
+    assert project.sql("SELECT * FROM bench_epochs WHERE epoch = 1") == first_epoch
+    assert project.csv().epochs.tolist() == [8]
+
+
+@pytest.mark.parametrize(
+    ("budget", "message"), [("2s", r"too small.*--budget \d+s"), ("10", "units"), ("0m", "greater than 0")]
+)
+def test_a_bad_budget_is_refused_without_starting_a_worker(toy, budget, message):
+    assert re.search(message, segbench("--data", "data", "--budget", budget, cwd=toy.folder, expect=2).stderr)
+    assert not toy.sql("SELECT * FROM bench_runs")
+
+
+def test_a_study_is_cut_alike_for_all_models_and_says_so(toy):
+    """No machine has the time for these epochs, and every machine for those that early stopping leaves."""
+    words = ("--budget", "5m", "--epochs", 10**6, "--seeds", 2, "--set", "recipe.patience=1")
+    said = toy.run(*words).stderr
+    specs = [json.loads(spec) for (spec,) in toy.sql("SELECT spec FROM bench_runs")]
+    [epochs] = {spec["recipe"]["epochs"] for spec in specs}
+    assert len(specs) == 4 and toy.csv().status.tolist() == ["complete"] * 4
+    assert all(f"epochs from 1,000,000 to {epochs:,}" in text for text in (said, toy.markdown))
+    before = toy.outcome()
+    toy.run(*words)
+    assert toy.outcome() == before
