@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+import tifffile
 from PIL import Image
 
 from bench.core.spec import Encoding, Epoch, LabelClass, ModelSpec, Recipe, RunSpec, Study
@@ -29,6 +30,20 @@ def write_dataset(root: Path, pairs: int, classes: int, shape: tuple[int, int] =
         )
         Image.fromarray(np.asarray(image) + noise).save(root / f"images/{number}.jpg")
         mask.save(root / f"masks/{number}.png", compress_level=1)
+    return root
+
+
+def write_fifth_band(root: Path, pairs: int = 120, side: int = 192) -> Path:
+    """Five bands of 16 bits, each with shapes of its own under heavy noise. Only the last one's are labelled."""
+    rng = np.random.default_rng(5)
+    for kind in ("images", "masks"):
+        (root / kind).mkdir(parents=True)
+    for number in range(pairs):
+        fields = (Image.fromarray(rng.normal(size=(16, 16)).astype(np.float32)) for _ in range(5))
+        shapes = np.stack([np.asarray(field.resize((side, side), Image.Resampling.BICUBIC)) > 0.7 for field in fields])
+        bands = (20_000 + 1000 * (shapes + rng.normal(size=shapes.shape))).astype(np.uint16)
+        tifffile.imwrite(root / f"images/{number}.tif", bands, photometric="minisblack", planarconfig="separate")
+        Image.fromarray(255 * shapes[-1].astype(np.uint8)).save(root / f"masks/{number}.png")
     return root
 
 

@@ -46,8 +46,8 @@ def files_in_folder(model: ModelSpec, folder: Path) -> list[Path]:
     )
 
 
-def weights_file(repository: str, folder: Path | None) -> Path:
-    """`repository` is a hub name such as timm/vgg16.tv_in1k."""
+def weights_file(repository: str, folder: Path | None, is_urgent: bool = False) -> Path:
+    """`repository` is a hub name such as timm/vgg16.tv_in1k. `is_urgent` gives up on a hub that does not answer."""
     name = repository.rpartition("/")[2]
     if folder:
         candidates = [folder / path for path in _patterns(repository)]
@@ -57,11 +57,15 @@ def weights_file(repository: str, folder: Path | None) -> Path:
             f"The weights folder has no {candidates[0]}. Download model.safetensors from "
             f"https://huggingface.co/{repository} and save it under that name."
         )
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url, try_to_load_from_cache
 
     cached = try_to_load_from_cache(repository, "model.safetensors")
+    if isinstance(cached, str):
+        return Path(cached)
     try:
-        return Path(cached if isinstance(cached, str) else hf_hub_download(repository, "model.safetensors"))
+        if is_urgent:  # the download itself would try again for 23 seconds
+            get_hf_file_metadata(hf_hub_url(repository, "model.safetensors"))
+        return Path(hf_hub_download(repository, "model.safetensors"))
     except Exception as error:  # the hub's client and its transports share no narrower base class
         raise InputError(
             f"Cannot get the pretrained weights {repository} from the Hugging Face hub ({type(error).__name__}). "

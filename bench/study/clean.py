@@ -45,18 +45,32 @@ def _of_runs(store: Store) -> dict[Path, str]:
     project, runs = store.project, store.runs()
     latest_attempts = {run.key: run.id for run in runs}
     with_checkpoints = [run for run in runs if run.status is Status.COMPLETE and project.has_checkpoint(run.id)]
-    kept = _in_a_report(store) | _best_of_their_kind(with_checkpoints, store)
+    kept = _in_a_report(store) | _starts_of_unfinished(runs) | _best_of_their_kind(with_checkpoints, store)
     reasons = {
         project.checkpoint(run.id): "superseded by a run that is at least as good"
         for run in with_checkpoints
         if run.id not in kept
     }
+    for run in _losers_of_earlier_races(runs, store):
+        reasons[project.checkpoint(run.id)] = "lost an earlier race"
     for run in runs:
         # Repeating its command resumes an unfinished run, whatever other commands came in between.
         if not run.status.can_go_on or latest_attempts[run.key] != run.id:
             reasons[project.resume_state(run.id)] = "resume state of a run that will not go on"
             reasons[project.error_log(run.id)] = "log of a failure that has been retried"
     return reasons
+
+
+def _starts_of_unfinished(runs: list[Run]) -> set[str]:
+    return {run.spec.init for run in runs if run.spec.init and not run.status.has_ended}
+
+
+def _losers_of_earlier_races(runs: list[Run], store: Store) -> list[Run]:
+    """The latest race's stay, since a larger budget starts from them."""
+    current = {entry.family for each in store.current_comparisons() for entry in store.entries(each.id).values()}
+    needed = _starts_of_unfinished(runs)
+    losers = [run for run in runs if run.status is Status.PRUNED and store.project.has_checkpoint(run.id)]
+    return [run for run in losers if run.family not in current and run.id not in needed]
 
 
 def _in_a_report(store: Store) -> set[str]:

@@ -7,6 +7,7 @@ from typing import Any
 
 from bench.core.arguments import split_labels
 from bench.core.durations import as_seconds, spelt
+from bench.study.file import parse_setting
 from bench.study.options import Group, Option, Options
 
 
@@ -30,10 +31,16 @@ def _spelt(option: Option, value: Any) -> list[str]:
     if option.name == "budget":
         return [spelt(as_seconds(value))]
     if isinstance(value, Mapping):
-        return [f"{key}={as_toml(inner)}" for key, inner in value.items()]
+        return [_setting(key, inner) for key, inner in value.items()]
     if isinstance(value, tuple | list):
         return [("x" if option.name == "size" else ",").join(map(str, value))] if value else []
     return [str(value)]
+
+
+def _setting(key: str, value: Any) -> str:
+    """Text goes without quotes where it reads back the same."""
+    plain = f"{key}={value}"
+    return plain if isinstance(value, str) and parse_setting(plain)[1] == value else f"{key}={as_toml(value)}"
 
 
 def as_toml(value: Any) -> str:

@@ -43,4 +43,5 @@ def _standing(comparison: ComparisonRecord, stage: type[Stage], recorded: Record
     where = {Status.RUNNING: "at" if is_busy else "stopped at", Status.PAUSED: "paused at"}
     notes = [f"{where[run.status]} epoch {run.progress:.1f}" for run in recorded.runs if run.status in where]
     left = max(0, recorded.planned - done - running)
-    return Standing(comparison.label, stage.name, recorded.entry, done, running, left, failed, "; ".join(notes))
+    name = "race" if comparison.settings.race else stage.name
+    return Standing(comparison.label, name, recorded.entry, done, running, left, failed, "; ".join(notes))

@@ -96,9 +96,13 @@ class CheckModels(Job[Checked]):
 
 
 @dataclass(frozen=True)
-class FetchWeights(Job[float]):
-    """Raise InputError if they cannot be had. Yields the seconds that a download took."""
+class Fetched:
+    seconds: float
+    problem: str | None = None
 
+
+@dataclass(frozen=True)
+class FetchWeights(Job[Fetched]):
     model: ModelSpec
 
 

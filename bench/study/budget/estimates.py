@@ -4,13 +4,15 @@ import math
 import time
 from dataclasses import dataclass
 
-from bench.core.spec import ModelCard, RunSpec
+from bench.core.errors import InputError
+from bench.core.spec import ModelCard, ModelSpec, RunSpec
 from bench.core.threads import usable_cores
 from bench.data.held_out import HeldOut
 from bench.data.images.geometry import Shape
+from bench.study.budget.clock import Clock
 from bench.study.context import Context
 from bench.study.scheduler import Scheduler
-from bench.workers.jobs import TimeModel, Timing
+from bench.workers.jobs import FetchWeights, TimeModel, Timing
 
 FORWARD_SHARE_OF_STEP = 0.3
 ATTENTION_DOUBLES_AT = 450_000  # pixels, at which a small vision transformer spends half of its time on attention
@@ -60,6 +62,14 @@ class Speed:
     def saving(self) -> float:
         """One copy of the weights that change."""
         return self.timing.changing_bytes / BYTES_WRITTEN_IN_A_SECOND
+
+
+def fetch_weights(model: ModelSpec, scheduler: Scheduler, clock: Clock) -> None:
+    """Off the clock, since it happens only once. Raises InputError if they cannot be had."""
+    fetched = scheduler.call(FetchWeights(model))
+    clock.leave_out(fetched.seconds)
+    if fetched.problem:
+        raise InputError(fetched.problem)
 
 
 def timed_shapes(device: str) -> list[Shape]:

@@ -13,18 +13,19 @@ from bench.store.records import Spending, Tuning
 from bench.study import plan, stages
 from bench.study.budget.clock import LEAST_TRAINING_SECONDS, REPORT_SECONDS, START_SECONDS, Clock
 from bench.study.budget.cuts import Extent
-from bench.study.budget.estimates import Handling, Speed, timed_shapes
+from bench.study.budget.estimates import Handling, Speed, fetch_weights, timed_shapes
 from bench.study.context import Context
 from bench.study.entries import Entry
 from bench.study.publish import publish, register
 from bench.study.scheduler import OutOfTime, Scheduler
 from bench.study.stages.shared_search import shared_search
-from bench.workers.jobs import FetchWeights
 
-AIM = 0.92  # of the time that is left
+AIM = 0.95  # of the time that is left
 UNPRUNED = 0.75  # of a search's epochs, as a rule
 JOB_SECONDS = 0.4  # beside building its model
 TIMED_AGAIN_WITHIN = 0.05  # of the time that is left
+FEW_EPOCHS = 10
+GRACE = 0.03  # of the budget, for the last run to end in
 EVERY_MODEL = "train and test every model"
 
 
@@ -69,17 +70,20 @@ class Fitting:
         seconds -= self._searches(cut) if searches_are_to_come else 0
         with_one, with_101 = (self._benchmark(self.cut_to(replace(extent, epochs=epochs))) for epochs in (1, 101))
         for seeds in range(extent.seeds, 0, -1):
-            epochs = 1 + math.floor(100 * (seconds / seeds - with_one) / (with_101 - with_one))
+            epochs = 1 + 100 * (seconds / seeds - with_one) / (with_101 - with_one)
             if epochs >= extent.epochs / 2:
                 break
+        if 1 < epochs < min(FEW_EPOCHS, self.full.epochs):  # rounding down would waste much, so they get shorter
+            shorter = math.ceil(extent.epoch_images * epochs / math.ceil(epochs))
+            return replace(extent, seeds=seeds, epochs=math.ceil(epochs), epoch_images=shorter)
         as_many_images = self.full.epochs * self.full.epoch_images // extent.epoch_images
-        return replace(extent, seeds=seeds, epochs=max(1, min(epochs, as_many_images)))
+        return replace(extent, seeds=seeds, epochs=max(1, min(int(epochs), as_many_images)))
 
     def _time_models(self, context: Context, at_their_size: bool = False) -> None:
         shapes = timed_shapes(self.scheduler.check_devices(load_libraries).devices[0])
         searched = [context.fast_model] if shared_search(context) and not at_their_size else []
         for entry in [*searched, *context.entries.values()]:
-            self.clock.leave_out(self.scheduler.call(FetchWeights(entry.model)))
+            fetch_weights(entry.model, self.scheduler, self.clock)
             recipe = entry.recipe(context.settings.recipe)
             own = [recipe.crop_size or entry.data.dataset.size] if at_their_size else shapes
             spec, card = context.run_spec(entry, recipe), entry.card(context.settings.task)
@@ -146,7 +150,7 @@ def run_fitted(context: Context, scheduler: Scheduler, clock: Clock) -> Written:
     fitting, stored = Fitting(context, scheduler, clock), context.stored_spending()
     extent = Extent(**stored.extent) if stored else fitting.choose()
     cut, is_settled = fitting.cut_to(extent), bool(stored and stored.is_settled)
-    scheduler.deadline = clock.deadline
+    scheduler.deadline = clock.deadline + GRACE * clock.budget
 
     def record(extent: Extent, is_settled: bool) -> None:
         search = shared_search(cut)

@@ -20,7 +20,7 @@ def fair_command(context: Context, best_first: list[Lane]) -> str:
         settings |= {"data.crop": True, "data.crop_scale": round(scale, 3)}
     if winner.recipe.crop_size:
         settings["recipe.crop_size"] = "{}x{}".format(*winner.recipe.crop_size)
-    is_built_in = context.options.study == "auto"
+    is_built_in = str(context.options.study).lower() == "auto"
     options = replace(
         context.options,
         study="unet" if is_built_in else context.options.study,

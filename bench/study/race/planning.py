@@ -10,7 +10,7 @@ from bench.data.images.geometry import Shape
 from bench.report.folder import load_libraries
 from bench.store.records import Run
 from bench.study.budget.clock import LEAST_TRAINING_SECONDS, START_SECONDS, Clock
-from bench.study.budget.estimates import Handling, Speed, timed_shapes
+from bench.study.budget.estimates import Handling, Speed, fetch_weights, timed_shapes
 from bench.study.context import Context
 from bench.study.entries import Entry
 from bench.study.race import shaping
@@ -18,7 +18,7 @@ from bench.study.race.priors import JOINS_AT, prior_for
 from bench.study.race.shaping import Layout, Shaper, Terms
 from bench.study.race.view import Detail
 from bench.study.scheduler import Scheduler
-from bench.workers.jobs import Checked, FetchWeights
+from bench.workers.jobs import Checked
 
 TRAIN_AND_TEST = "train a model and score the test split"
 REFERENCE_WORK = 13  # teraFLOP, or 2 minutes of two cores. The next line is for so much, and grows with more.
@@ -81,7 +81,7 @@ class _Planner:
         context, prior = self.context, prior_for(entry.model)
         recipe = Recipe(batch_size=shaping.BATCH_SIZES[0], **prior.recipe)
         try:
-            self.clock.leave_out(self.scheduler.call(FetchWeights(entry.model)))
+            fetch_weights(entry.model, self.scheduler, self.clock)
             card, shapes = entry.card(context.settings.task), timed_shapes(self.checked.devices[0])
             return Speed.measure(self.scheduler, context.run_spec(entry, recipe), card, shapes)
         except Exception as error:  # whatever stops one model, the others can still race

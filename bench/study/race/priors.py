@@ -13,6 +13,7 @@ class Prior:
     side_multiple: int = 32
     least_long_side: int = 96
     enlarged_to: int = 0  # the long side that smaller images may be enlarged to, for an encoder with coarse cells
+    enlarged_by: float = 1.0  # and how far any image may be
     most_long_side: int = 4096
 
     @property
@@ -22,7 +23,7 @@ class Prior:
 
 BY_ARCHITECTURE = {
     "frozen_head": Prior(
-        3e-3, loss_stride=2, side_multiple=28, least_long_side=112, enlarged_to=448, most_long_side=700
+        3e-3, loss_stride=2, side_multiple=28, least_long_side=112, enlarged_to=448, enlarged_by=1.5, most_long_side=700
     ),
     "lean": Prior(2e-3, loss_stride=2, enlarged_to=192),
 }

@@ -192,8 +192,9 @@ class _Race:
         assert spending
         command = fair_command(context, [winner, *self._ranked()])
         context.store.save_spending(context.comparison_id, spending.model_copy(update={"fair_command": command}))
+        for loser in (lane for lane in lanes.standings(context) if lane.name != winner.name):
+            if not loser.run.status.has_ended:
+                context.store.update_run(loser.run.id, status=Status.PRUNED)
+            context.project.drop_resume_state(loser.run.id)
         self.scheduler.call(ScoreTest(winner.run.id, context.held_out))
-        for lane in lanes.standings(context):
-            context.project.drop_resume_state(lane.run.id)
-            if not lane.run.status.has_ended:
-                context.store.update_run(lane.run.id, status=Status.PRUNED)
+        context.project.drop_resume_state(winner.run.id)

@@ -70,7 +70,7 @@ class Shaper:
         if self.stated_size:
             return [self.stated_size]
         prior, canvas = self.prior, self.terms.canvas
-        longest = min(prior.most_long_side, max(*canvas, prior.enlarged_to))
+        longest = min(prior.most_long_side, max(round(prior.enlarged_by * max(canvas)), prior.enlarged_to))
         sides = range(
             longest // prior.side_multiple * prior.side_multiple, prior.least_long_side - 1, -prior.side_multiple
         )

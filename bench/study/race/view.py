@@ -7,11 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bench.core.spec import VOID
+from bench.core.threads import in_threads
 from bench.data.dataset import Dataset
 from bench.data.images.geometry import Shape, scaled
 from bench.data.summary import telling_samples
 
-MASKS_READ = 8
+MASKS_READ, PIXELS_READ = (3, 8), 5e7
 POINTS_IN_A_MASK = 1 << 15
 ALWAYS_KEPT_SIDE, LARGEST_WHOLE_SIDE, TILE_SIDE = 1024, 2048, 1024
 NEARLY_ALL = 0.95
@@ -25,12 +26,13 @@ class Detail:
         training = dataset.indices("train")
         classes = len(dataset.reader.encoding.classes)
         hits, union = np.zeros((2, len(SCALES), classes))
-        for sample in (dataset.samples[training[at]] for at in telling_samples(dataset.pixels[training], MASKS_READ)):
-            labels = dataset.reader.read(sample.pair, sample.shape)
-            points = np.random.default_rng(0).integers(sample.shape, size=(POINTS_IN_A_MASK, 2))
+        count = int(np.clip(PIXELS_READ / math.prod(dataset.typical_shape), *MASKS_READ))
+        samples = [dataset.samples[training[at]] for at in telling_samples(dataset.pixels[training], count)]
+        for labels in in_threads(lambda sample: dataset.reader.read(sample.pair, sample.shape), samples, ahead=2):
+            points = np.random.default_rng(0).integers(labels.shape, size=(POINTS_IN_A_MASK, 2))
             truth = labels[tuple(points.T)]
             for level, scale in enumerate(SCALES):
-                coarse = labels[tuple(_at_centres_of_cells(points, sample.shape, scale).T)]
+                coarse = labels[tuple(_at_centres_of_cells(points, labels.shape, scale).T)]
                 counts = (truth != VOID) & (coarse != VOID)
                 agreed = np.bincount(truth[counts & (truth == coarse)], minlength=classes)
                 hits[level] += agreed

@@ -145,7 +145,9 @@ class Search(ABC):
 
     def _job(self, trial: FrozenTrial, run: Run) -> Train:
         job = self.context.training_job(self.entry, run)
-        steps_in_an_epoch = math.ceil(len(job.train.rows) / run.spec.recipe.batch_size)
+        steps_in_an_epoch = math.ceil(
+            (run.spec.recipe.epoch_images or len(job.train.rows)) / run.spec.recipe.batch_size
+        )
         enough_epochs = math.ceil(self.context.settings.search.fewest_steps / steps_in_an_epoch)
         first_epoch = max(self.allowance.warmup_epochs, enough_epochs)
         pruning = Pruning(self.name, self._trial_id(trial.number), self.pruner_of(trial), first_epoch)

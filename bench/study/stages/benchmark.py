@@ -75,7 +75,7 @@ class Benchmark(Stage):
             if not entry.is_outside:
                 latest_attempts = {run.key: run for run in store.runs(family=entry.family)}
                 found[name] = Recorded(name, list(latest_attempts.values()), entry.planned_runs(settings.folds))
-        for name in settings.models:  # those that have not come this far
+        for name in () if settings.race else settings.models:  # those that have not come this far
             found.setdefault(name, Recorded(name, [], settings.seeds * settings.folds))
         return list(found.values())
 

@@ -14,7 +14,7 @@ from bench.models.weights import weights_file
 from bench.train import device
 from bench.workers.inside.assembly import build_model
 from bench.workers.inside.timing import device_flops
-from bench.workers.jobs import Checked, CheckModels, FetchWeights, Heft, Setting
+from bench.workers.jobs import Checked, CheckModels, Fetched, FetchWeights, Heft, Setting
 
 
 def check_models(job: CheckModels, setting: Setting) -> Checked:
@@ -23,13 +23,15 @@ def check_models(job: CheckModels, setting: Setting) -> Checked:
     return Checked(devices, chosen.description, device_flops(chosen), by_entry)
 
 
-def fetch_weights(job: FetchWeights, setting: Setting) -> float:
+def fetch_weights(job: FetchWeights, setting: Setting) -> Fetched:
     repository, started = weights_repository(job.model), time.perf_counter()
-    if repository:
-        weights_file(repository, setting.weights)
-    seconds = time.perf_counter() - started
-    check_weights(job.model, setting.weights)
-    return seconds
+    try:
+        if repository:
+            weights_file(repository, setting.weights, is_urgent=True)
+        check_weights(job.model, setting.weights)
+    except InputError as error:
+        return Fetched(time.perf_counter() - started, str(error))
+    return Fetched(time.perf_counter() - started)
 
 
 def _checked_heft(card: ModelCard, setting: Setting) -> Heft:
