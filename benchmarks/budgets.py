@@ -74,8 +74,10 @@ class Trials:
         as_camvid(self.options.data / "camvid", [str(CLASSES)], self.scratch / "plain", None)
         return self.scratch / "plain"
 
-    def camvid(self) -> None:
+    def camvid_2m(self) -> None:
         self.race(self.options.data / "camvid", "2m")
+
+    def camvid_10m(self) -> None:
         self.race(self.options.data / "camvid", "10m")
 
     def football(self) -> None:
@@ -128,7 +130,7 @@ def _for_ultralytics(camvid: Path, target: Path) -> Path:
 
 
 def main() -> None:
-    names = ["camvid", "football", "first_score", "singles", "large", "ultralytics"]
+    names = ["camvid_2m", "camvid_10m", "football", "first_score", "singles", "large", "ultralytics"]
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("--measure", nargs="+", choices=names, default=names)

@@ -16,6 +16,7 @@ from bench.core.errors import InputError, counted
 from bench.core.progress import Display
 from bench.store.project import Project
 from bench.study import file
+from bench.study.budget.clock import Clock
 from bench.study.options import Options
 
 if TYPE_CHECKING:
@@ -43,7 +44,7 @@ def open_study(options: Options, only_planning: bool = False) -> Iterator["Conte
         )
     if options.lr is not None and study.spec.search.trials and not study.spec.race:
         display.say("The search chooses the learning rate, so --lr has no effect. Add --trials 0 to use it.")
-    dataset = _read_dataset(options, study, project, display, remember=not only_planning)
+    dataset = _read_dataset(options, study, project, display, started, remember=not only_planning)
     study = _with_batch_size_for(dataset, study, project)
 
     from bench.store.database import exists
@@ -95,7 +96,7 @@ def _chosen_names(options: Options, study: file.LoadedStudy) -> tuple[str, ...]:
 
 
 def _read_dataset(
-    options: Options, study: file.LoadedStudy, project: Project, display: Display, remember: bool
+    options: Options, study: file.LoadedStudy, project: Project, display: Display, started: float, remember: bool
 ) -> "Dataset":
     spec = study.spec.data.ignoring(split_labels(options.ignore))
     root = study.path(spec.path) if spec.path else None
@@ -111,7 +112,8 @@ def _read_dataset(
     if not root:
         display.say(DEMO_NOTICE)
     memory = open_split_memory(project, root.resolve(), spec) if root and root.is_dir() else None
-    with display.bar("Checking", "pairs") as advance:
+    with display.bar("Checking", "pairs") as show:
+        advance = Clock(study.spec.budget, started).watching(show) if study.spec.budget else show
         read_labels = TASKS[study.spec.task].read_labels
         dataset = read_dataset(root or ensure_sample(project.cache), spec, read_labels, advance, memory=memory)
     _refuse_a_single_class(dataset)

@@ -20,6 +20,7 @@ from bench.workers.jobs import Checked, CheckModels, Heft, Pace, Timing
 LIKELY_SHARE_OF_A_SEARCH = 0.7
 SHARE_OF_PEAK = 0.6  # that a whole step reaches, of the speed of a plain convolution
 FLOPS_FOR_A_BYTE_OF_WEIGHTS = 80  # as long as the optimizer and the average take for it in a step
+BYTES_BUILT_IN_A_SECOND = 3e8
 RESERVE_BYTES = 50_000_000  # the database and the report
 
 
@@ -76,12 +77,22 @@ def outlook(context: Context, scheduler: Scheduler, work: list[Work], checked: C
     return sentence + " To fit it into less, add a budget such as --budget 1h." * (seconds > 3600)
 
 
+def guess_speeds(context: Context, scheduler: Scheduler) -> dict[str, Speed]:
+    entries = context.entries
+    checked = scheduler.call(CheckModels([entry.card(context.settings.task) for entry in entries.values()]))
+    return {
+        name: _guessed_speed(checked.by_entry[name], entry, context, checked.flops) for name, entry in entries.items()
+    }
+
+
 def _guessed_speed(heft: Heft, entry: Entry, context: Context, flops: float) -> Speed:
     batch_size, pixels = entry.recipe(context.settings.recipe).batch_size, math.prod(entry.data.dataset.size)
     fixed = FLOPS_FOR_A_BYTE_OF_WEIGHTS * heft.changing_bytes / flops
     forward_and_back = 3 * batch_size * (heft.flops - heft.frozen_flops) / (SHARE_OF_PEAK * flops)
     paces = [Pace(0, fixed, 0), Pace(pixels, fixed + forward_and_back, heft.frozen_flops / flops)]
-    return Speed(Timing(0, heft.changing_bytes, bool(heft.frozen_flops), paces), batch_size)
+    return Speed(
+        Timing(heft.bytes / BYTES_BUILT_IN_A_SECOND, heft.changing_bytes, bool(heft.frozen_flops), paces), batch_size
+    )
 
 
 def _check_models(context: Context, scheduler: Scheduler, work: list[Work]) -> Checked:

@@ -110,6 +110,18 @@ def test_a_bad_budget_is_refused_without_starting_a_worker(toy, budget, message)
     assert not toy.sql("SELECT * FROM bench_runs")
 
 
+def test_crops_of_scaled_tiles_train_a_model_that_predicts_as_it_was_tested(toy):
+    recipe = {"crop_size": 16, "epoch_images": 40, "validation_images": 3, "loss_stride": 2}
+    settings = {"data.crop": True, "data.crop_scale": 0.5, "entry.cropped": {"model": "watched", "recipe": recipe}}
+    toy.add_model("watched", f'width = 16, sizes_file = "{toy.folder / "sizes"}"')
+    found = toy.study(models="cropped", size="24x32", settings=settings)
+    assert (toy.folder / "sizes").read_text().split()[:30] == ["16x16"] * 30
+    assert found.table.test_miou["cropped"] > found.baseline.test_miou + 0.2 and "16×16" in found.verdict
+    segbench("predict", found.best_checkpoint, "data/test/images", "--out", "masks", "--trust-code", cwd=toy.folder)
+    scores = bench.score_masks(toy.folder / "masks", toy.folder / "data/test/masks")
+    assert scores["miou"] == pytest.approx(found.table.test_miou["cropped"], abs=1e-6)
+
+
 def test_a_study_is_cut_alike_for_all_models_and_says_so(toy):
     """No machine has the time for these epochs, and every machine for those that early stopping leaves."""
     words = ("--budget", "5m", "--epochs", 10**6, "--seeds", 2, "--set", "recipe.patience=1")

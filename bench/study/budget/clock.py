@@ -6,10 +6,13 @@ from dataclasses import dataclass
 
 from bench.core.durations import spelt
 from bench.core.errors import InputError
+from bench.core.threads import Advance
 
 REPORT_SECONDS = 3.0  # to write the report and exit
 START_SECONDS = 8.0  # for a worker to import torch and time the models
 LEAST_TRAINING_SECONDS = 8.0
+SECONDS_TO_JUDGE_READING = 2
+TIMES_AS_LONG_AS_READING = 2  # that scoring a test split takes, at the least
 SAFETY = 1.25  # on the least budget that a refusal names, so that it does do
 
 
@@ -34,6 +37,19 @@ class Clock:
     def leave_out(self, seconds: float) -> None:
         """Of a download, which happens only once."""
         self.started += seconds
+
+    def watching(self, advance: Advance) -> Advance:
+        """For reading a new dataset, which may alone take longer than the budget."""
+        started = time.time()
+
+        def watch(done: int, total: int) -> None:
+            advance(done, total)
+            seconds = time.time() - started
+            if done and seconds > SECONDS_TO_JUDGE_READING and (rest := seconds * (total - done) / done) > self.left:
+                scoring = TIMES_AS_LONG_AS_READING * (seconds + rest)
+                raise self.too_small(rest + START_SECONDS + LEAST_TRAINING_SECONDS + scoring, "even read the dataset")
+
+        return watch
 
     def too_small(self, seconds_of_work: float, what: str) -> InputError:
         least = SAFETY * (self.elapsed + seconds_of_work + REPORT_SECONDS)

@@ -11,7 +11,7 @@ from bench.core.threads import usable_cores
 from bench.report.folder import Written, load_libraries
 from bench.store.records import Spending, Tuning
 from bench.study import plan, stages
-from bench.study.budget.clock import LEAST_TRAINING_SECONDS, REPORT_SECONDS, START_SECONDS, Clock
+from bench.study.budget.clock import REPORT_SECONDS, Clock
 from bench.study.budget.cuts import Extent
 from bench.study.budget.estimates import Handling, Speed, fetch_weights, timed_shapes
 from bench.study.context import Context
@@ -25,6 +25,7 @@ UNPRUNED = 0.75  # of a search's epochs, as a rule
 JOB_SECONDS = 0.4  # beside building its model
 TIMED_AGAIN_WITHIN = 0.05  # of the time that is left
 FEW_EPOCHS = 10
+SHORT_BUDGET = 180
 GRACE = 0.03  # of the budget, for the last run to end in
 EVERY_MODEL = "train and test every model"
 
@@ -48,17 +49,32 @@ class Fitting:
     def choose(self) -> Extent:
         """The largest that fits, by timed steps of each model."""
         settings = self.context.settings
-        least = START_SECONDS + len(self.context.entries) * (LEAST_TRAINING_SECONDS / 4 + self.handling.scoring)
-        if self.clock.left < least:
-            raise self.clock.too_small(least, EVERY_MODEL + ", before their steps are even timed,")
-        self._time_models(self.context)
         may_shrink = not (settings.data.size or settings.data.crop or any(e.size for e in settings.entry.values()))
-        for extent in self.full.and_smaller(may_shrink):
-            cut = self.cut_to(extent)
-            seconds = self._decoding(cut) + self._searches(cut) + self._benchmark(cut) * extent.seeds + self._costs(cut)
-            if seconds <= AIM * self.clock.left:
+        extents = list(self.full.and_smaller(may_shrink))
+        self._fetch_weights()
+        if self.clock.budget < SHORT_BUDGET:
+            self._refuse_by_a_guess(self.cut_to(extents[-1]))
+        self._time_models(self.context)
+        for extent in extents:
+            if (seconds := self._in_all(self.cut_to(extent))) <= AIM * self.clock.left:
                 return extent
         raise self.clock.too_small(seconds / AIM, EVERY_MODEL)
+
+    def _in_all(self, cut: Context) -> float:
+        return self._decoding(cut) + self._searches(cut) + self._benchmark(cut) * cut.settings.seeds + self._costs(cut)
+
+    def _fetch_weights(self) -> None:
+        self.scheduler.check_devices(meanwhile=load_libraries)
+        for entry in self._timed_entries(self.context):
+            fetch_weights(entry.model, self.scheduler, self.clock)
+
+    def _refuse_by_a_guess(self, smallest: Context) -> None:
+        """Timing large models might itself take longer than the budget."""
+        self.speeds = plan.guess_speeds(smallest, self.scheduler)
+        batch_size, shape = smallest.settings.recipe.batch_size, timed_shapes("cpu")[-1]
+        timing = sum(2 * speed.timing.start + 3 * speed.step(shape, batch_size) for speed in self.speeds.values())
+        if (seconds := timing + self._in_all(smallest) / AIM) > self.clock.left:
+            raise self.clock.too_small(seconds, EVERY_MODEL)
 
     def fill(self, extent: Extent, searches_are_to_come: bool = False) -> Extent:
         """Once the searches have ended, the benchmark's epochs take up the time that is left."""
@@ -79,11 +95,13 @@ class Fitting:
         as_many_images = self.full.epochs * self.full.epoch_images // extent.epoch_images
         return replace(extent, seeds=seeds, epochs=max(1, min(int(epochs), as_many_images)))
 
+    @staticmethod
+    def _timed_entries(context: Context) -> list[Entry]:
+        return [*([context.fast_model] if shared_search(context) else []), *context.entries.values()]
+
     def _time_models(self, context: Context, at_their_size: bool = False) -> None:
-        shapes = timed_shapes(self.scheduler.check_devices(load_libraries).devices[0])
-        searched = [context.fast_model] if shared_search(context) and not at_their_size else []
-        for entry in [*searched, *context.entries.values()]:
-            fetch_weights(entry.model, self.scheduler, self.clock)
+        shapes = timed_shapes(self.scheduler.check_devices().devices[0])
+        for entry in context.entries.values() if at_their_size else self._timed_entries(context):
             recipe = entry.recipe(context.settings.recipe)
             own = [recipe.crop_size or entry.data.dataset.size] if at_their_size else shapes
             spec, card = context.run_spec(entry, recipe), entry.card(context.settings.task)
