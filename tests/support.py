@@ -165,7 +165,7 @@ class ToyProject:
     def outcome(self):
         """All that a study computed, without its timings."""
         epochs = self.sql("SELECT run, epoch, train_loss, val_loss, score, lr FROM bench_epochs ORDER BY 1, 2")
-        return epochs, self.csv()[["run", "status", "test_miou"]].fillna("").to_dict("records")
+        return epochs, self.csv()[["run", "status", "test_miou"]].fillna(-1).to_dict("records")
 
 
 def save(file, pixels, **options):

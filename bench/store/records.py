@@ -8,7 +8,8 @@ from pydantic import Field
 
 from bench.core.spec import Encoding, Frozen, RunSpec, Study
 
-CONVERGED = "it stopped improving"  # the cause of a paused run that has nothing left to do
+# The causes of a paused run that has nothing left to do.
+CONVERGED, OUT_OF_EPOCHS = "it stopped improving", "it reached its last epoch"
 
 
 class Status(StrEnum):
@@ -109,7 +110,7 @@ class Spending(Frozen):
 
     notes: tuple[str, ...] = ()  # plain text, on what was cut or left out
     # Of an ordinary study:
-    extent: dict[str, int] = Field(default_factory=dict)
+    scope: dict[str, int] = Field(default_factory=dict)
     is_settled: bool = False  # its searches have ended, and the benchmark's epochs are fixed
     # Of a race:
     device: str = ""

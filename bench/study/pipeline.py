@@ -6,7 +6,8 @@ from bench.study.budget.clock import Clock
 from bench.study.budget.fitting import Fitting, run_fitted
 from bench.study.context import Context
 from bench.study.publish import publish, register
-from bench.study.race.running import plan_race, run_race
+from bench.study.race.planning import plan_race
+from bench.study.race.running import run_race
 from bench.study.scheduler import Scheduler
 from bench.study.stages.shared_search import shared_search
 

@@ -1,5 +1,6 @@
 """A dataset at one working size: its id, its decoded images and their folds."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -59,9 +60,12 @@ class WorkingData:
 
     def validation_samples(self, fold: Fold, most: int | None) -> list[int]:
         """A subset shows every class that it can."""
-        if not most or most >= len(fold.val):
+        rows = len(self.cache.rows_of(fold.val))
+        if not most or most >= rows:
             return fold.val
-        return sorted(fold.val[at] for at in telling_samples(self.dataset.pixels[fold.val], most))
+        # Tiles come from twice as many images as could hold them, since each image is decoded whole.
+        count = min(most, max(2, math.ceil(2 * most * len(fold.val) / rows)))
+        return sorted(fold.val[at] for at in telling_samples(self.dataset.pixels[fold.val], count))
 
     def validation_rows(self, fold: Fold, labelled_by: "WorkingData", most: int | None = None) -> Rows:
         """`most` counts rows, of which an image in tiles has several."""

@@ -133,3 +133,16 @@ def test_a_study_is_cut_alike_for_all_models_and_says_so(toy):
     before = toy.outcome()
     toy.run(*words)
     assert toy.outcome() == before
+
+
+def test_a_study_without_a_budget_names_its_device_and_duration(finished):
+    assert re.search(r"On .+float(16|32), this is likely to take", finished.output.stderr)
+    assert "--budget" not in finished.output.stderr
+
+
+def test_a_study_of_over_an_hour_points_to_the_budget(toy):
+    process = toy.start("--epochs", 10**9)
+    outlook = next(line for line in process.stderr if "likely to take" in line)
+    process.send_signal(signal.SIGINT)
+    process.communicate()
+    assert "days" in outlook and "--budget" in outlook

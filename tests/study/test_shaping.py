@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from support import read, write_pairs
 
 from bench.core.spec import Study
-from bench.study.budget.cuts import Extent
+from bench.study.budget.cuts import Scope
 from bench.study.budget.estimates import Handling, Speed
 from bench.study.race.priors import BY_ARCHITECTURE
 from bench.study.race.shaping import Shaper, Terms
@@ -34,7 +34,9 @@ def details(tmp_path_factory):
 
 
 def shaper(seconds, detail, test_images=40):
-    terms = Terms(seconds, 550, (360, 480), 1.0, 100, 20, 0.004, Handling(1, 0.005 * test_images, test_images), detail)
+    terms = Terms(
+        seconds, 550, (360, 480), 1.0, 100, 20, 0.004, False, Handling(1, 0.005 * test_images, test_images), detail
+    )
     return Shaper(terms, LEAN, BY_ARCHITECTURE["lean"])
 
 
@@ -59,15 +61,15 @@ def test_the_least_time_that_a_refusal_names_is_enough(details, test_images):
     assert shaper(refused.least_seconds(), details[80], test_images).layouts(False)
 
 
-@pytest.mark.parametrize(("thickness", "size", "is_tiled"), [(1, (64, 1024), True), (500, (22, 1024), False)])
+@pytest.mark.parametrize(("thickness", "size", "is_tiled"), [(1, (64, 512), True), (500, (22, 1024), False)])
 def test_a_large_image_is_tiled_only_if_its_labels_need_that(tmp_path, thickness, size, is_tiled):
     view = race_view(read(write_pairs(tmp_path, [mask((64, 3000), thickness)] * 8)))
     assert (view.size, view.spec.crop) == (size, is_tiled)
 
 
 def test_cuts_only_ever_lower_a_study_and_keep_a_stated_size():
-    full = Extent.of(Study(models="unet", recipe={"epochs": 20}), (360, 480), 1000, 50)
+    full = Scope.of(Study(models="unet", recipe={"epochs": 20}), (360, 480), 1000, 50)
     for larger, smaller in itertools.pairwise(full.and_smaller(may_shrink=True)):
         assert all(after <= before for before, after in zip(astuple(larger), astuple(smaller)))
     assert (smaller.seeds, smaller.epochs, smaller.trials, smaller.size((360, 480))) == (1, 1, 0, (48, 64))
-    assert {extent.long_side for extent in full.and_smaller(may_shrink=False)} == {480}
+    assert {scope.long_side for scope in full.and_smaller(may_shrink=False)} == {480}

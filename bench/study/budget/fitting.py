@@ -12,7 +12,7 @@ from bench.report.folder import Written, load_libraries
 from bench.store.records import Spending, Tuning
 from bench.study import plan, stages
 from bench.study.budget.clock import REPORT_SECONDS, Clock
-from bench.study.budget.cuts import Extent
+from bench.study.budget.cuts import Scope
 from bench.study.budget.estimates import Handling, Speed, fetch_weights, timed_shapes
 from bench.study.context import Context
 from bench.study.entries import Entry
@@ -36,28 +36,28 @@ class Fitting:
         self.context, self.scheduler, self.clock = context, scheduler, clock
         fold, cache = context.folds[0], context.data.cache
         rows = len(cache.rows_of(fold.train)), len(cache.rows_of(fold.val))
-        self.full = Extent.of(context.settings, context.dataset.size, *rows)
+        self.full = Scope.of(context.settings, context.dataset.size, *rows)
         self.speeds: dict[str, Speed] = {}
 
-    def cut_to(self, extent: Extent) -> Context:
-        return self.context.changed(extent.changes_to(self.context.settings, self.full, self.context.dataset.size))
+    def cut_to(self, scope: Scope) -> Context:
+        return self.context.changed(scope.changes_to(self.context.settings, self.full, self.context.dataset.size))
 
     @cached_property
     def handling(self) -> Handling:
         return Handling.measure(self.context)
 
-    def choose(self) -> Extent:
+    def choose(self) -> Scope:
         """The largest that fits, by timed steps of each model."""
         settings = self.context.settings
         may_shrink = not (settings.data.size or settings.data.crop or any(e.size for e in settings.entry.values()))
-        extents = list(self.full.and_smaller(may_shrink))
+        scopes = list(self.full.and_smaller(may_shrink))
         self._fetch_weights()
         if self.clock.budget < SHORT_BUDGET:
-            self._refuse_by_a_guess(self.cut_to(extents[-1]))
+            self._refuse_by_a_guess(self.cut_to(scopes[-1]))
         self._time_models(self.context)
-        for extent in extents:
-            if (seconds := self._in_all(self.cut_to(extent))) <= AIM * self.clock.left:
-                return extent
+        for scope in scopes:
+            if (seconds := self._in_all(self.cut_to(scope))) <= AIM * self.clock.left:
+                return scope
         raise self.clock.too_small(seconds / AIM, EVERY_MODEL)
 
     def _in_all(self, cut: Context) -> float:
@@ -76,24 +76,25 @@ class Fitting:
         if (seconds := timing + self._in_all(smallest) / AIM) > self.clock.left:
             raise self.clock.too_small(seconds, EVERY_MODEL)
 
-    def fill(self, extent: Extent, searches_are_to_come: bool = False) -> Extent:
+    def fill(self, scope: Scope, searches_are_to_come: bool = False) -> Scope:
         """Once the searches have ended, the benchmark's epochs take up the time that is left."""
-        cut = self.cut_to(extent)
+        cut = self.cut_to(scope)
         timing = sum(self._speed(entry).timing.start + 3 * self._step(cut, entry) for entry in cut.entries.values())
         if timing < TIMED_AGAIN_WITHIN * self.clock.left:
             self._time_models(cut, at_their_size=True)
         seconds = AIM * self.clock.left - self._costs(cut) - self._decoding(cut)
         seconds -= self._searches(cut) if searches_are_to_come else 0
-        with_one, with_101 = (self._benchmark(self.cut_to(replace(extent, epochs=epochs))) for epochs in (1, 101))
-        for seeds in range(extent.seeds, 0, -1):
+        with_one, with_101 = (self._benchmark(self.cut_to(replace(scope, epochs=epochs))) for epochs in (1, 101))
+        for seeds in range(scope.seeds, 0, -1):
             epochs = 1 + 100 * (seconds / seeds - with_one) / (with_101 - with_one)
-            if epochs >= extent.epochs / 2:
+            if epochs >= scope.epochs / 2:
                 break
-        if 1 < epochs < min(FEW_EPOCHS, self.full.epochs):  # rounding down would waste much, so they get shorter
-            shorter = math.ceil(extent.epoch_images * epochs / math.ceil(epochs))
-            return replace(extent, seeds=seeds, epochs=math.ceil(epochs), epoch_images=shorter)
-        as_many_images = self.full.epochs * self.full.epoch_images // extent.epoch_images
-        return replace(extent, seeds=seeds, epochs=max(1, min(int(epochs), as_many_images)))
+        # Rounding few epochs down would waste much, so they get shorter instead. That would outdate a search.
+        if 1 < epochs < min(FEW_EPOCHS, self.full.epochs) and not scope.trials:
+            shorter = math.ceil(scope.epoch_images * epochs / math.ceil(epochs))
+            return replace(scope, seeds=seeds, epochs=math.ceil(epochs), epoch_images=shorter)
+        as_many_images = self.full.epochs * self.full.epoch_images // scope.epoch_images
+        return replace(scope, seeds=seeds, epochs=max(1, min(int(epochs), as_many_images)))
 
     @staticmethod
     def _timed_entries(context: Context) -> list[Entry]:
@@ -153,57 +154,58 @@ class Fitting:
 
     def plan(self) -> plan.Plan:
         stored = self.context.stored_spending()
-        extent = Extent(**stored.extent) if stored else self.fill(self.choose(), searches_are_to_come=True)
-        found = plan.estimate(self.cut_to(extent), self.scheduler)
-        return replace(found, seconds=min(found.seconds, self.clock.budget), notes=self.spending(extent, False).notes)
+        scope = Scope(**stored.scope) if stored else self.fill(self.choose(), searches_are_to_come=True)
+        found = plan.estimate(self.cut_to(scope), self.scheduler)
+        return replace(found, seconds=min(found.seconds, self.clock.budget), notes=self.spending(scope, False).notes)
 
-    def spending(self, extent: Extent, is_settled: bool) -> Spending:
-        cuts = extent.described(self.full, self.context.dataset.size)
+    def spending(self, scope: Scope, is_settled: bool) -> Spending:
+        cuts = scope.described(self.full, self.context.dataset.size)
         note = f"To fit {spelt(self.clock.budget)}, these were cut alike for every model: {'; '.join(cuts)}."
-        return Spending(notes=(note,) if cuts else (), extent=asdict(extent), is_settled=is_settled)
+        return Spending(notes=(note,) if cuts else (), scope=asdict(scope), is_settled=is_settled)
 
 
 def run_fitted(context: Context, scheduler: Scheduler, clock: Clock) -> Written:
     """What was chosen is stored, so that a repeat goes on with the same runs."""
     fitting, stored = Fitting(context, scheduler, clock), context.stored_spending()
-    extent = Extent(**stored.extent) if stored else fitting.choose()
-    cut, is_settled = fitting.cut_to(extent), bool(stored and stored.is_settled)
+    scope = Scope(**stored.scope) if stored else fitting.choose()
+    cut, is_settled = fitting.cut_to(scope), bool(stored and stored.is_settled)
     scheduler.deadline = clock.deadline + GRACE * clock.budget
 
-    def record(extent: Extent, is_settled: bool) -> None:
+    def record(scope: Scope, is_settled: bool) -> None:
         search = shared_search(cut)
-        register(fitting.cut_to(extent), search.name if search else None, fitting.spending(extent, is_settled))
+        register(fitting.cut_to(scope), search.name if search else None, fitting.spending(scope, is_settled))
 
     with cut.locked():
         if work := plan.work_left(cut):
             checked = plan.refuse_what_cannot_run(cut, scheduler, work)
             context.display.say(f"Fitting the study into {spelt(clock.budget)} on {checked.description}.")
-        record(extent, is_settled)
+        record(scope, is_settled)
         try:
             if not is_settled:
                 for stage in stages.walk(cut):
                     if stage.is_search:
                         stage.run(scheduler)
-                record(extent := fitting.fill(extent), True)
-            for note in fitting.spending(extent, True).notes:
+                record(scope := fitting.fill(scope), True)
+            for note in fitting.spending(scope, True).notes:
                 context.display.say(note)
-            extent = _run_seeds(fitting, extent)
-            record(extent, True)
+            # Seed by seed, --rerun would repeat the first seed in every round.
+            scope = _run_seeds(fitting, scope, all_at_once=context.options.rerun or not work)
+            record(scope, True)
         except OutOfTime:
             scheduler.fail(f"The {spelt(clock.budget)} ran out before the study did.")
-        return publish(fitting.cut_to(extent), scheduler)
+        return publish(fitting.cut_to(scope), scheduler)
 
 
-def _run_seeds(fitting: Fitting, extent: Extent) -> Extent:
+def _run_seeds(fitting: Fitting, scope: Scope, all_at_once: bool) -> Scope:
     """Seed by seed, while there is time for another. So a slow machine costs seeds, and no model is left behind."""
     scheduler, context = fitting.scheduler, fitting.context
     together = math.ceil(scheduler.workers.slots / len(context.entries) / context.settings.folds)
-    seeds = extent.seeds if context.options.rerun else 0  # which would otherwise repeat the first seed in every round
+    seeds = scope.seeds if all_at_once else 0
     while True:
-        seeds, started = min(extent.seeds, seeds + together), time.time()
-        cut = fitting.cut_to(replace(extent, seeds=seeds))
+        seeds, started = min(scope.seeds, seeds + together), time.time()
+        cut = fitting.cut_to(replace(scope, seeds=seeds))
         for stage in stages.walk(cut):
             stage.run(scheduler)
-        if seeds == extent.seeds or time.time() - started > fitting.clock.left:
-            return replace(extent, seeds=seeds)
+        if seeds == scope.seeds or time.time() - started > fitting.clock.left:
+            return replace(scope, seeds=seeds)
         context.display.say(f"Every model has one more seed in {publish(cut, scheduler).markdown}")

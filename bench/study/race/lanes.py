@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from bench.core.spec import Limit, Recipe
-from bench.store.records import CONVERGED, EntryRecord, Run, Spending, Status, Tuning, Turn
+from bench.store.records import CONVERGED, OUT_OF_EPOCHS, EntryRecord, Run, Spending, Status, Tuning, Turn
 from bench.study.budget.clock import Clock
 from bench.study.context import Context
 from bench.study.entries import Entry
@@ -31,7 +31,7 @@ class Lane:
 
     @property
     def can_train(self) -> bool:
-        return not self.run.status.has_ended and self.run.cause != CONVERGED
+        return not self.run.status.has_ended and self.run.cause not in (CONVERGED, OUT_OF_EPOCHS)
 
     @property
     def can_win(self) -> bool:

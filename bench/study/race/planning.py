@@ -8,11 +8,13 @@ from bench.core.errors import InputError
 from bench.core.spec import Recipe, RunSpec
 from bench.data.images.geometry import Shape
 from bench.report.folder import load_libraries
+from bench.store.project import COPIES_OF_WEIGHTS
 from bench.store.records import Run
 from bench.study.budget.clock import LEAST_TRAINING_SECONDS, START_SECONDS, Clock
 from bench.study.budget.estimates import Handling, Speed, fetch_weights, timed_shapes
 from bench.study.context import Context
 from bench.study.entries import Entry
+from bench.study.plan import Plan, disk_free
 from bench.study.race import shaping
 from bench.study.race.priors import JOINS_AT, prior_for
 from bench.study.race.shaping import Layout, Shaper, Terms
@@ -56,6 +58,19 @@ def pick_field(context: Context, scheduler: Scheduler, clock: Clock) -> Field:
     if not speeds:
         raise InputError("No model can race. " + " ".join(planner.notes))
     return planner.field(speeds, handling)
+
+
+def plan_race(context: Context, scheduler: Scheduler, clock: Clock) -> Plan:
+    field = pick_field(context, scheduler, clock)
+    notes = [f"A race on {field.device}, between:"]
+    disk = context.data.cache.bytes + int(1e9 * context.settings.feature_cache_gb)
+    for candidate in field.candidates:
+        notes.append(
+            f"  {candidate.spec.name} at {candidate.spec.layout}, for about {candidate.steps:,.0f} steps if it leads"
+        )
+        disk += COPIES_OF_WEIGHTS * candidate.changing_bytes
+    free = disk_free(context.project.root)
+    return Plan([], clock.budget, scheduler.workers.slots, disk, free, (*notes, *field.notes))
 
 
 class _Planner:
@@ -118,6 +133,7 @@ class _Planner:
             training_rows=len(cache.rows_of(fold.train)),
             validation_rows=min(self.stated.get("validation_images") or wanted, len(cache.rows_of(fold.val))),
             decoding=handling.decoding_all / cache.length,
+            is_tiled=dataset.spec.crop,
             handling=handling,
             detail=Detail(dataset),
         )

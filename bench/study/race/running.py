@@ -9,11 +9,9 @@ from bench.core.durations import spelt
 from bench.core.errors import RunError, counted
 from bench.core.spec import Limit
 from bench.report.folder import Written
-from bench.store.project import COPIES_OF_WEIGHTS
 from bench.store.records import Spending, Status
 from bench.study.budget.clock import Clock
 from bench.study.context import Context
-from bench.study.plan import Plan, disk_free
 from bench.study.publish import publish, register
 from bench.study.race import lanes
 from bench.study.race.finalists import fair_command
@@ -40,7 +38,8 @@ def run_race(context: Context, scheduler: Scheduler, clock: Clock) -> Written:
         context.display.say("This race is already run. A larger --budget goes on from it.")
         register(context, None, stored, standing[0].run.spec.recipe.validation_images)
         return publish(context, scheduler)
-    if stored and standing and not any(lane.run.status is Status.COMPLETE for lane in standing):
+    has_lost_its_winner = any(lane.run.status is Status.COMPLETE for lane in standing)
+    if stored and not has_lost_its_winner and any(lane.can_train or lane.can_win for lane in standing):
         scheduler.check_devices()
         resumed = stored.model_copy(update={"earlier_seconds": _seconds_so_far(stored, standing)})
         register(context, None, resumed, standing[0].run.spec.recipe.validation_images)
@@ -53,26 +52,6 @@ def run_race(context: Context, scheduler: Scheduler, clock: Clock) -> Written:
         race.announce_best()
         raise
     return publish(context, scheduler)
-
-
-def plan_race(context: Context, scheduler: Scheduler, clock: Clock) -> Plan:
-    field, notes = pick_field(context, scheduler, clock), []
-    for candidate in field.candidates:
-        spec = candidate.spec
-        notes.append(f"{spec.name} at {spec.layout}, for about {candidate.steps:,.0f} steps if it leads.")
-    disk = (
-        sum(COPIES_OF_WEIGHTS * candidate.changing_bytes for candidate in field.candidates) + context.data.cache.bytes
-    )
-    disk += int(1e9 * context.settings.feature_cache_gb)
-    heading = f"A race on {field.device}, between:"
-    return Plan(
-        [],
-        clock.budget,
-        scheduler.workers.slots,
-        disk,
-        disk_free(context.project.root),
-        (heading, *notes, *field.notes),
-    )
 
 
 def _seconds_so_far(spending: Spending, standing: list[Lane]) -> float:

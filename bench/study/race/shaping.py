@@ -12,7 +12,7 @@ from bench.study.race.view import Detail
 
 LEADERS_SHARE = 0.8  # of the time, once the others have had their heats
 EPOCH_SHARE = 0.04
-MOST_TEST_SHARE, LONGEST_VALIDATION_SHARE = 0.35, 0.025
+USUAL_TEST_SHARE, MOST_TEST_SHARE, LONGEST_VALIDATION_SHARE = 0.35, 0.6, 0.025
 MOST_VALIDATION_SHARE = 0.2  # of an epoch
 FEWEST_STEPS, FEWEST_IN_AN_EPOCH, ENOUGH_IN_AN_EPOCH = 40, 8, 100
 BATCH_SIZES = (4, 8, 16)
@@ -43,6 +43,7 @@ class Terms:
     training_rows: int
     validation_rows: int
     decoding: float  # seconds for one row
+    is_tiled: bool  # so that an image's rows are all decoded at once
     handling: Handling
     detail: Detail
 
@@ -96,9 +97,11 @@ class Shaper:
     def _can_score(self, size: Shape) -> bool:
         validation = self.terms.validation_rows * self.speed.validation(size)
         is_quick = validation <= LONGEST_VALIDATION_SHARE * self.terms.seconds
-        return is_quick and self.test_seconds(size) <= MOST_TEST_SHARE * self.terms.seconds
+        return is_quick and self.test_seconds(size) <= USUAL_TEST_SHARE * self.terms.seconds
 
     def _best(self, from_largest: list[Layout]) -> Layout | None:
+        longest_test = MOST_TEST_SHARE * self.terms.seconds
+        from_largest = [layout for layout in from_largest if self.test_seconds(layout.size) <= longest_test]
         enough = (layout for layout in from_largest if self.steps(layout) >= self.terms.wanted_steps)
         at_least = (layout for layout in from_largest[-1:] if self.steps(layout) >= FEWEST_STEPS)
         return next(enough, None) or next(at_least, None)
@@ -124,7 +127,8 @@ class Shaper:
         size = self._sizes()[-1]
         images = self.terms.validation_rows + min(self.terms.training_rows, 2 * FIRST_IMAGES)
         work = 2 * FEWEST_STEPS * self.speed.step(size, BATCH_SIZES[0]) + images * self._new_image_seconds(size)
-        return self.test_seconds(size) + (work + 2 * self.speed.timing.start) / LEADERS_SHARE
+        test = self.test_seconds(size)
+        return max(test + (work + 2 * self.speed.timing.start) / LEADERS_SHARE, 1.01 * test / MOST_TEST_SHARE)
 
     def recipe(self, layout: Layout) -> dict[str, Any]:
         """Changes to the default recipe."""
@@ -137,7 +141,7 @@ class Shaper:
         validation = terms.validation_rows * self.speed.validation(layout.size)
         steps = max(steps, FEWEST_IN_AN_EPOCH, validation / MOST_VALIDATION_SHARE / step)
         # Where a new image costs more than a step on it, images join gradually, and are used several times.
-        new_images_are_dear = self._new_image_seconds(layout.size) > step / batch_size
+        new_images_are_dear = self._new_image_seconds(layout.size) > step / batch_size or terms.is_tiled
         return self.prior.recipe | {
             "batch_size": batch_size,
             "crop_size": layout.crop,

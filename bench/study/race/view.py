@@ -14,7 +14,7 @@ from bench.data.summary import telling_samples
 
 MASKS_READ, PIXELS_READ = (3, 8), 5e7
 POINTS_IN_A_MASK = 1 << 15
-ALWAYS_KEPT_SIDE, LARGEST_WHOLE_SIDE, TILE_SIDE = 1024, 2048, 1024
+ALWAYS_KEPT_SIDE, LARGEST_WHOLE_SIDE, TILE_SIDE = 1024, 2048, 512
 NEARLY_ALL = 0.95
 SCALES = 2 ** (-np.arange(15) / 2)  # from 1 to 1/128
 

@@ -15,7 +15,7 @@ from bench.core.errors import InputError
 from bench.store.database import explain, without_password
 from bench.store.history import Store
 from bench.store.project import Project
-from bench.store.records import CONVERGED, Status
+from bench.store.records import CONVERGED, OUT_OF_EPOCHS, Status
 from bench.tasks import TASKS
 from bench.train import device, resume
 from bench.train.checkpoint import load_model, save_model
@@ -165,7 +165,8 @@ def _fit(training: Training, train: Feed, val: Feed, job: Train, store: Store) -
     if training.finished and not job.races:
         return Status.COMPLETE
     saver.save()
-    store.pause_run(job.run, progress, training.position.epoch, CONVERGED if training.finished else None)
+    cause = CONVERGED if training.position.epoch < job.spec.recipe.epochs else OUT_OF_EPOCHS
+    store.pause_run(job.run, progress, training.position.epoch, cause if training.finished else None)
     return Status.PAUSED
 
 
