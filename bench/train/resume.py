@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -87,6 +87,7 @@ class Saver:
         self, training: Training, file: Path, seconds: float | None, afterwards: Callable[[], None] = lambda: None
     ) -> None:
         self.training, self.file, self.seconds, self.afterwards = training, file, seconds, afterwards
+        self.saved_at: Position | None = None
         self._wait_after(size_of(training) / ASSUMED_BYTES_PER_SECOND)
 
     def _wait_after(self, cost: float) -> None:
@@ -98,7 +99,9 @@ class Saver:
             self.save()
 
     def save(self) -> None:
-        started = time.monotonic()
+        if self.training.position == self.saved_at:
+            return
+        started, self.saved_at = time.monotonic(), replace(self.training.position)
         save(self.training, self.file)
         self.afterwards()
         self._wait_after(time.monotonic() - started)

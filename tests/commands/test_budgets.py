@@ -9,6 +9,7 @@ import pytest
 from support import ToyProject, segbench, wait_for
 
 import bench
+from bench.study.race import running
 
 RACE = """
 race = true
@@ -29,6 +30,18 @@ options = { width = 16 }
 [model.broken]
 architecture = "toys:Toy"
 options = { fault = "crash", at_step = 12 }
+"""
+
+SLOW_TO_VALIDATE = """
+import time, toys
+
+class Slow(toys.Toy):
+    validated = []
+
+    def forward(self, x):
+        if not self.training and not self.validated:
+            self.validated.append(time.sleep(2))
+        return super().forward(x)
 """
 
 
@@ -82,6 +95,23 @@ def a_repeat_trains_nothing_and_a_larger_budget_goes_on_from_the_best(raced, tmp
     assert history.val_dice[0] == pytest.approx(before.val_dice["wide"])
     assert len(history) > 1 and found.table.val_dice["wide"] >= history.val_dice[0]
     assert (project.folder / before.checkpoint["wide"]).exists()
+
+
+def test_close_candidates_get_equally_many_heats_however_long_their_validation(tmp_path):
+    project = racing(tmp_path)
+    project.add_model("quick", "pause = 0.05")
+    (tmp_path / "slow.py").write_text(SLOW_TO_VALIDATE)
+    project.add('[model.slow_to_validate]\narchitecture = "slow:Slow"\noptions = { pause = 0.05 }')
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(running, "LONGEST_HEAT_SHARE", 0.001)
+        patch.setattr(running, "CLOSE_SCORE", 1)
+        project.study(
+            budget="5m", models="slow_to_validate,quick", size="32x48", epochs=8, settings={"recipe.patience": 8}
+        )
+    [(spending,)] = project.sql("SELECT spending FROM bench_comparisons")
+    second, third, fourth, final = json.loads(spending)["turns"][1:5]
+    assert {third["entry"], fourth["entry"]} == {"quick", "slow_to_validate"}
+    assert final["after"] > max(turn["after"] for turn in (second, third, fourth) if turn["entry"] == final["entry"])
 
 
 def test_ctrl_c_leaves_a_usable_checkpoint_and_the_race_goes_on(tmp_path):

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -23,6 +24,7 @@ class Lane:
     run: Run
     score: float  # its best on validation
     seconds: float
+    turns: int
     has_checkpoint: bool
 
     @property
@@ -67,12 +69,13 @@ def enter(context: Context, field: Field) -> None:
 
 def standings(context: Context) -> list[Lane]:
     """In the order in which they were entered."""
-    store, lanes = context.store, []
+    store, lanes, spending = context.store, [], context.stored_spending()
+    turns = Counter(turn.entry for turn in spending.turns) if spending else Counter()
     for entry in store.entries(context.comparison_id).values():
         run = store.runs(family=entry.family)[-1]
         curve = store.curve(run.id)
         score, seconds = max((epoch.score for epoch in curve), default=-math.inf), sum(epoch.seconds for epoch in curve)
-        lanes.append(Lane(run, score, seconds, context.project.has_checkpoint(run.id)))
+        lanes.append(Lane(run, score, seconds, turns[entry.name], context.project.has_checkpoint(run.id)))
     return lanes
 
 

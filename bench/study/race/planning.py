@@ -23,7 +23,7 @@ from bench.study.scheduler import Scheduler
 from bench.workers.jobs import Checked
 
 TRAIN_AND_TEST = "train a model and score the test split"
-REFERENCE_WORK = 13  # teraFLOP, or 2 minutes of two cores. The next line is for so much, and grows with more.
+REFERENCE_WORK = 13  # teraFLOP, or 80 seconds of two cores. The next line is for so much, and grows with more.
 WANTED_STEPS, VALIDATION_IMAGES, VALIDATION_SCORES = 550, 24, 24e6
 BOTH_LAYOUTS_FROM = 40  # teraFLOP
 FEWEST_VALIDATION_IMAGES = 8
@@ -124,7 +124,7 @@ class _Planner:
     def _terms(self, handling: Handling) -> Terms:
         context, cache = self.context, self.context.data.cache
         fold, dataset = context.folds[0], context.dataset
-        wanted = max(FEWEST_VALIDATION_IMAGES, round(VALIDATION_IMAGES * math.sqrt(self.work / REFERENCE_WORK)))
+        wanted = max(FEWEST_VALIDATION_IMAGES, round(VALIDATION_IMAGES * (self.work / REFERENCE_WORK) ** 0.35))
         return Terms(
             seconds=self.clock.left,
             wanted_steps=WANTED_STEPS * min(2, (self.work / REFERENCE_WORK) ** 0.2),

@@ -21,7 +21,7 @@ from bench.study.scheduler import Scheduler
 from bench.workers.jobs import ScoreTest
 
 HEATS_SHARE, LONGEST_HEAT_SHARE = 0.16, 0.035  # of the budget: for all first heats, and for one
-SECOND_HEAT = 2.5  # times as much training in all
+SECOND_HEAT = 1.5  # times as long as the first
 SHORTEST_TURN = 0.03  # of the budget
 START_OF_A_TURN = 0.5  # seconds
 LEADERS = 2
@@ -81,11 +81,12 @@ class _Race:
             self.say(f"  {note}")
         rivals = len(field) - len(self.spending.fallbacks)
         heat = self.clock.budget * min(LONGEST_HEAT_SHARE, HEATS_SHARE / rivals)
-        self._heat(field, heat)
+        self._heat(field, 1, heat)
+        self._heat(lanes.standings(self.context), 1, heat)  # for any that a kill has left without a score
         best_first = self._ranked()
         close = [lane for lane in best_first[: max(LEADERS, rivals // 2)] if is_close(lane.score, best_first[0].score)]
         if len(close) > 1:
-            self._heat(close, SECOND_HEAT * heat)
+            self._heat(close, 2, SECOND_HEAT * heat)
         self._final()
         self._finish()
 
@@ -103,18 +104,18 @@ class _Race:
         """It leaves time to test this lane, or the one that leads, if this one fails to pass it."""
         return self.clock.deadline - max(self.test_seconds[each.name] for each in (lane, self._best() or lane))
 
-    def _heat(self, field: list[Lane], seconds: float) -> None:
-        """Until each has trained for about so long in all."""
+    def _heat(self, field: list[Lane], number: int, seconds: float) -> None:
+        """Each trains for so long, and is then validated. That takes a frozen encoder long the first time."""
 
         def limit(lane: Lane) -> Limit | None:
-            # One that was killed takes a turn in any case, which brings its record in line with its checkpoint.
-            is_done = lane.seconds > 0.7 * seconds and lane.run.status is not Status.RUNNING
-            if not lane.can_train or is_done or (self._best() and time.time() > self._deadline(lane)):
+            if not lane.can_train or (self._best() and time.time() > self._deadline(lane)):
                 return None
-            steps = 0 if lane.name in self.spending.fallbacks or lane.seconds > seconds else None
-            return Limit(
-                steps, scored_by=min(self._deadline(lane), time.time() + START_OF_A_TURN + seconds - lane.seconds)
-            )
+            has_run_it = lane.turns >= number and lane.can_win
+            if has_run_it and lane.run.status is not Status.RUNNING:
+                return None
+            # A turn of no steps validates a fallback, and brings a killed run's record in line with its checkpoint.
+            steps = 0 if has_run_it or lane.name in self.spending.fallbacks else None
+            return Limit(steps, scored_by=min(self._deadline(lane), time.time() + START_OF_A_TURN + seconds))
 
         self._drain(field, limit)
 

@@ -158,8 +158,8 @@ def _fit(training: Training, train: Feed, val: Feed, job: Train, store: Store) -
     for epoch in training.fit(train, val, after_step, job.limit):
         store.record_epoch(job.run, epoch)
         shown_at = time.monotonic()
-        if saved_best == -math.inf:
-            keep_checkpoint_current()
+        if job.races and not store.project.has_checkpoint(job.run):
+            saver.save()
         if job.should_prune and job.should_prune(store, epoch) and not training.finished:
             return Status.PRUNED
     if training.finished and not job.races:
