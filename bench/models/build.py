@@ -102,9 +102,13 @@ class Segmenter(nn.Module):
         is_exact = not torch.compiler.is_exporting() and full == (height, width)
         return scores if is_exact else scores[:, :, :height, :width]
 
+    def frozen_weights(self) -> dict[str, nn.Parameter]:
+        """Those that stay as they were built. A user's code may change even weights that take no gradient."""
+        named = self.named_parameters() if self.has_frozen_encoder else ()
+        return {name: weight for name, weight in named if not weight.requires_grad}
+
     def changing_state(self) -> dict[str, Tensor]:
-        """`state_dict` without the weights that training leaves as they were built."""
-        frozen = {name for name, weight in self.named_parameters() if not weight.requires_grad}
+        frozen = self.frozen_weights()
         return {name: tensor for name, tensor in self.state_dict().items() if name not in frozen}
 
     def load_changing_state(self, state: dict[str, Tensor]) -> None:

@@ -35,7 +35,7 @@ class FreshStatistics:
 
 class AveragedWeights:
     def __init__(self, model: Segmenter) -> None:
-        shared = {id(weight): weight for weight in model.parameters() if not weight.requires_grad}
+        shared = {id(weight): weight for weight in model.frozen_weights().values()}
         self.model = copy.deepcopy(model, shared).eval()
         self.source, self.target = _floating(model), _floating(self.model)
         self.updated_at = 0
@@ -48,6 +48,7 @@ class AveragedWeights:
             self.updated_at = step
 
 
-def _floating(model: nn.Module) -> list[Tensor]:
-    trained = [weight for weight in model.parameters() if weight.requires_grad]
+def _floating(model: Segmenter) -> list[Tensor]:
+    frozen = model.frozen_weights()
+    trained = [weight for name, weight in model.named_parameters() if name not in frozen]
     return [tensor for tensor in (*trained, *model.buffers()) if tensor.is_floating_point()]

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from itertools import count
 from typing import NamedTuple
 
 import numpy as np
@@ -35,6 +34,6 @@ def order_of_epoch(images: int, recipe: Recipe, run: tuple[int, int], epoch: int
 
 def _passes(images: int, first: int) -> Iterator[int]:
     in_use = min(first, images)
-    for _ in count():
+    while True:
         yield in_use
         in_use = min(images, math.ceil(in_use * GROWTH))

@@ -76,7 +76,7 @@ def plan_race(context: Context, scheduler: Scheduler, clock: Clock) -> Plan:
 class _Planner:
     def __init__(self, context: Context, scheduler: Scheduler, clock: Clock, checked: Checked) -> None:
         self.context, self.scheduler, self.clock, self.checked = context, scheduler, clock, checked
-        self.work = clock.left * checked.flops / 1e12
+        self.work = max(1, clock.left) * checked.flops / 1e12
         self.notes: list[str] = []
         recipe = context.settings.recipe
         self.stated = recipe.model_dump(include=recipe.model_fields_set)
@@ -100,7 +100,8 @@ class _Planner:
             card, shapes = entry.card(context.settings.task), timed_shapes(self.checked.devices[0])
             return Speed.measure(self.scheduler, context.run_spec(entry, recipe), card, shapes)
         except Exception as error:  # whatever stops one model, the others can still race
-            self.notes.append(f"{entry.name} is left out. {str(error).strip().splitlines()[0]}")
+            cause = str(error).strip().partition("\n")[0] or type(error).__name__
+            self.notes.append(f"{entry.name} is left out. {cause}")
             return None
 
     def field(self, speeds: dict[str, Speed], handling: Handling) -> Field:

@@ -89,9 +89,9 @@ class Shaper:
         larger = [size for size in self._sizes() if not whole or max(size) > 1.3 * max(whole.size)]
         affordable = [Layout(size) for size in larger if self._can_score(size) and max(size) <= max(self.terms.canvas)]
         detailed = [layout for layout in affordable if self._kept(layout) >= ENOUGH_DETAIL]
-        if not affordable:
+        if whole and not affordable:
             return None
-        size = (detailed[-1] if detailed else affordable[0]).size
+        size = detailed[-1].size if detailed else affordable[0].size if affordable else larger[-1]
         return self._best(list(_crops_of(size)))
 
     def _can_score(self, size: Shape) -> bool:

@@ -39,9 +39,9 @@ def measure(model: Segmenter, card: ModelCard, recipe: Recipe, device: Device) -
     latency = statistics.median(seconds(one_image, device) for _ in range(LATENCY_RUNS))
     model.train().tolerate_single_values()
     # Held throughout a run: the weights, AdamW's two moments, the best weights so far and the average.
-    held = sum(
-        weight.nbytes * (4 + recipe.average_weights if weight.requires_grad else 1) for weight in model.parameters()
-    )
+    frozen = model.frozen_weights()
+    copies = 4 + recipe.average_weights
+    held = sum(weight.nbytes * (1 if name in frozen else copies) for name, weight in model.named_parameters())
     return Cost(
         device=device.description,
         parameters=sum(parameter.numel() for parameter in model.parameters()),
