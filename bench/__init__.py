@@ -1,4 +1,4 @@
-"""segbench: tune, train and fairly compare semantic segmentation models."""
+"""segbench: tune, train and fairly compare segmentation models."""
 
 from typing import TYPE_CHECKING, Any
 

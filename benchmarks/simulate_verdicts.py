@@ -8,14 +8,18 @@ scenarios, each run also learns the rarest class or misses it wholly, by chance.
 """
 
 import argparse
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from bench.report.uncertainty import Scores, differences, level
 from bench.tasks.semantic.metrics import leave_one_out, mean_ratio
+from benchmarks.measure import header, row
 
 MODELS = 5
 CLASS_SHARES = np.array([0.4, 0.25, 0.15, 0.1, 0.07, 0.03])
@@ -73,54 +77,51 @@ def _response(took_off: bool) -> NDArray:
     return np.array([_miou(*overlap).item() for overlap in on_endless_images])
 
 
-def simulate(scenario: Scenario, gap: float, studies: int, seed: int = 0) -> dict[str, float]:
+def simulate(scenario: Scenario, gap: float, studies: int, seed: int = 0) -> pd.Series:
     """Shares of studies, where the first model is truly better than the others by `gap`."""
     rng, seeds = np.random.default_rng(seed), scenario.seeds
     mious = scenario.takes_off * _response(True) + (1 - scenario.takes_off) * _response(False)
     truth = np.interp(0, SKILLS, mious) + gap * (np.arange(MODELS) == 0)
-    names, tallies = [str(model) for model in range(MODELS)], []
+    tallies = []
     for _ in range(studies):
         # Seed noise is added in mIoU and then turned into skill, so that the mean over seeds is exactly the truth.
         noise = rng.normal(0, 0.01, (MODELS, seeds)) * np.array(scenario.seed_points)[:, None]
         skill = np.interp(truth[:, None] + noise, mious, SKILLS)
         took_off = rng.random((MODELS, seeds)) < scenario.takes_off
         hits, union = counts(rng, skill, took_off, scenario.groups)
-        models = {
-            name: Scores({(s, 0): leave_one_out(hits[m, s], union[m, s]) for s in range(seeds)})
-            for m, name in enumerate(names)
-        }
+        models = [Scores({(s, 0): leave_one_out(hits[m, s], union[m, s]) for s in range(seeds)}) for m in range(MODELS)]
         validation = _miou(*counts(rng, skill, took_off, min(100, scenario.groups))).mean(1)
-        chosen, pairs = names[validation.argmax()], differences(models)
-        beats = {pair: difference.is_real and difference.value > 0 for pair, difference in pairs.items()}
-        tallies.append(
-            {
-                "coverage": np.mean(
-                    [abs(level(models[n]).value - t) <= level(models[n]).margin for n, t in zip(names, truth)]
-                ),
-                "joint_coverage": all(
-                    abs(d.value - truth[int(a)] + truth[int(b)]) <= d.margin for (a, b), d in pairs.items()
-                ),
-                "winner": all(beats[chosen, other] for other in names if other != chosen),
-                "any_beaten": any(beats[chosen, other] for other in names if other != chosen),
-                "gap_found": np.mean([beats["0", other] for other in names[1:]]),
-            }
-        )
-    return {key: float(np.mean([tally[key] for tally in tallies])) for key in tallies[0]}
+        tallies.append(tally(models, int(validation.argmax()), truth))
+    return pd.DataFrame(tallies).mean()
+
+
+def tally(scores: list[Scores], best_on_validation: int, truth: NDArray) -> dict[str, float]:
+    """What one study's report would say, against the truth."""
+    models, chosen = {str(number): own for number, own in enumerate(scores)}, str(best_on_validation)
+    pairs = differences(models)
+    beats = {pair: difference.is_real and difference.value > 0 for pair, difference in pairs.items()}
+    return {
+        "coverage": float(np.mean([abs(own.value - t) <= own.margin for own, t in zip(map(level, scores), truth)])),
+        "joint_coverage": all(abs(d.value - truth[int(a)] + truth[int(b)]) <= d.margin for (a, b), d in pairs.items()),
+        "winner": all(beats[chosen, other] for other in models if other != chosen),
+        "any_beaten": any(beats[chosen, other] for other in models if other != chosen),
+        "gap_found": float(np.mean([beats["0", other] for other in models if other != "0"])),
+    }
+
+
+def print_table(scenarios: Sequence[Any], simulate: Callable[..., pd.Series], studies: int) -> None:
+    titles = "Winner among equals", "Any equal called worse", "Score covered", "All differences covered"
+    header("Scenario", *titles, "3-point gaps found")
+    for scenario in scenarios:
+        equal, apart = simulate(scenario, 0, studies), simulate(scenario, GAP, studies // 2, seed=1)
+        shares = (equal["winner"], equal["any_beaten"], equal["coverage"], equal["joint_coverage"], apart["gap_found"])
+        row(scenario.title, *(f"{share:.1%}" for share in shares))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--studies", type=int, default=2000)
-    studies = parser.parse_args().studies
-    print(
-        "| Scenario | Winner among equals | Any equal called worse | Score covered "
-        "| All differences covered | 3-point gaps found |"
-    )
-    print("|---|--:|--:|--:|--:|--:|")
-    for scenario in SCENARIOS:
-        equal, apart = simulate(scenario, 0, studies), simulate(scenario, GAP, studies // 2, seed=1)
-        shares = (equal["winner"], equal["any_beaten"], equal["coverage"], equal["joint_coverage"], apart["gap_found"])
-        print(f"| {scenario.title} | " + " | ".join(f"{share:.1%}" for share in shares) + " |", flush=True)
+    print_table(SCENARIOS, simulate, parser.parse_args().studies)
 
 
 if __name__ == "__main__":

@@ -64,8 +64,11 @@ class Comparison:
         return (self._record.spending and self._record.spending.fair_command) or None
 
     @property
-    def class_iou(self) -> "DataFrame":
+    def class_scores(self) -> "DataFrame":
+        """Each class's test IoU, AP or PQ, by the task."""
         return self._results.class_scores
+
+    class_iou = class_scores
 
     @property
     def verdict(self) -> str:
@@ -76,9 +79,13 @@ class Comparison:
 
     @property
     def baseline(self) -> "Series | None":
-        """What always predicting the commonest class scores, by `table`'s columns. Its name is that class's."""
+        """What always predicting the commonest class, whose name it has, or finding no object scores."""
         results = self._results
-        return None if results.table.empty else results.baseline.scores.rename(results.baseline.class_name)
+        return None if results.table.empty else results.baseline_scores.rename(results.baseline.name)
+
+    @property
+    def baseline_title(self) -> str:
+        return self._results.baseline.title
 
     @property
     def score_titles(self) -> dict[str, str]:

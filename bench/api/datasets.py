@@ -12,19 +12,23 @@ if TYPE_CHECKING:
     from bench.core.spec import Study
 
 
-def _reading(ignore: Labels, study: PathLike | None, settings: Mapping[str, Any] | None, out: PathLike) -> "Study":
+def _reading(
+    task: str | None, ignore: Labels, study: PathLike | None, settings: Mapping[str, Any] | None, out: PathLike
+) -> "Study":
     """A study of which only the task and the [data] table count."""
     from bench.study import file
 
     table = file.read_table(file.find_study(study, Project.at(out))) if study else {}
     table = {"models": ["unet"]} | {key: table[key] for key in ("task", "data") if key in table}
-    spec = file.validate(file.merged(table, file.nested(settings or {})), str(study or "--set"))
+    changes = file.nested(settings or {}) | ({"task": task} if task else {})
+    spec = file.validate(file.merged(table, changes), str(study or "The options"))
     return spec.model_copy(update={"data": spec.data.ignoring(split_labels(ignore))})
 
 
 def check(
     data: PathLike,
     *,
+    task: str | None = None,
     ignore: Labels = (),
     study: PathLike | None = None,
     settings: Mapping[str, Any] | None = None,
@@ -40,29 +44,36 @@ def check(
     from bench.tasks import TASKS
 
     root, project = resolved(data), Project.at(out)
-    spec = _reading(ignore, study, settings, out)
-    task = TASKS[spec.task]
+    spec = _reading(task, ignore, study, settings, out)
+    kind = TASKS[spec.task]
     with explained(project), Display(quiet).bar("Checking", "pairs") as advance:
         # Nothing is ever written into a dataset, so from inside one, the user's cache stands in for the project.
         is_inside = project.reports.is_relative_to(root)
         memory = open_split_memory(Project.at(cache_home()) if is_inside else project, root, spec.data)
-        dataset = read_dataset(root, spec.data, task.read_labels, advance, strict=False, memory=memory)
+        dataset = read_dataset(root, spec.data, kind.read_labels, advance, False, memory, kind.has_objects)
+        dataset = kind.working_view(dataset)
         if not dataset.problems:
             memory.remember(dataset.placed, trained=False)
         folder = cache_home() if is_inside else project.reports
-        sheet = write_contact_sheet(dataset, task.overlay, folder / f"check-{root.name}.png")
-    return summarise(dataset) | {"contact_sheet": str(sheet)}
+        sheet = write_contact_sheet(
+            dataset,
+            lambda pixels, sample: kind.overlay(pixels, kind.truth(dataset.reader, sample), dataset.reader.encoding),
+            folder / f"check-{root.name}.png",
+        )
+    return summarise(dataset) | {"task": spec.task, "contact_sheet": str(sheet)}
 
 
 def score_masks(
     predicted: PathLike,
     true: PathLike,
     *,
+    task: str | None = None,
     ignore: Labels = (),
     study: PathLike | None = None,
     settings: Mapping[str, Any] | None = None,
 ) -> dict[str, Any]:
-    """The report's scores for a folder of predicted masks, as `score --json` prints them."""
-    from bench.tasks.semantic.mask_folders import score_folders
+    """The report's scores for a folder of predictions, as `score --json` prints them."""
+    from bench.tasks import TASKS
 
-    return score_folders(resolved(predicted), resolved(true), _reading(ignore, study, settings, ".").data)
+    spec = _reading(task, ignore, study, settings, ".")
+    return TASKS[spec.task].score_folders(resolved(predicted), resolved(true), spec.data)

@@ -9,14 +9,15 @@ from bench.core.errors import InputError
 from bench.store.project import Project
 
 if TYPE_CHECKING:
-    from bench.tasks.semantic.export import Exported
+    from bench.tasks.export import Exported
+    from bench.tasks.objects.predictor import ObjectPredictor
     from bench.tasks.semantic.predictor import Predictor
     from bench.tasks.semantic.write_masks import Written
 
 
 def load_model(
-    checkpoint: PathLike, *, device: str = "auto", tile: bool = False, trust_code: bool = False
-) -> "Predictor":
+    checkpoint: PathLike, *, device: str = "auto", tile: bool | None = None, trust_code: bool = False
+) -> "Predictor | ObjectPredictor":
     """`tile` covers an image with tiles at the training scale, instead of shrinking it to the working size.
 
     A checkpoint of your own `module:function` is refused unless `trust_code` allows importing that.
@@ -26,11 +27,16 @@ def load_model(
     from bench.train.device import select
 
     chosen = select(checked_device(device))
-    return Predictor(*load_model(resolved(checkpoint), trust_code), chosen, tile)
+    model, card = load_model(resolved(checkpoint), trust_code)
+    if card.objects:
+        from bench.tasks.objects.predictor import ObjectPredictor
+
+        return ObjectPredictor(model, card, chosen, tile)
+    return Predictor(model, card, chosen, tile)
 
 
 def predict_files(
-    model: "Predictor | PathLike",
+    model: "Predictor | ObjectPredictor | PathLike",
     source: PathLike,
     out: PathLike,
     *,
@@ -45,17 +51,23 @@ def predict_files(
 
     inputs = outputs.find_inputs(resolved(source), resolved(out))
 
+    from bench.tasks.semantic.predictor import Predictor
     from bench.tasks.semantic.write_masks import write_masks
 
     predictor = load_model(model, **loading) if isinstance(model, str | Path) else model
     plan = outputs.plan(inputs, resolved(out), predictor.card, overlays, resolved(region) if region else None)
     with explained(Project.at(out)), Display(quiet).bar("Predicting", "images") as advance:
-        return write_masks(predictor, plan, advance)
+        if isinstance(predictor, Predictor):
+            return write_masks(predictor, plan, advance)
+
+        from bench.tasks.objects.write_objects import write_objects
+
+        return write_objects(predictor, plan, resolved(out), advance)
 
 
 def export_model(checkpoint: PathLike, out: PathLike, *, trust_code: bool = False) -> "Exported":
     """Write ONNX, with preprocessing inside, and check it against PyTorch."""
-    from bench.tasks.semantic.export import export_onnx
+    from bench.tasks.export import export_onnx
     from bench.train.checkpoint import load_model
 
     if resolved(out).suffix.lower() != ".onnx" or resolved(out).is_dir():

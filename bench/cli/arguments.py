@@ -20,8 +20,8 @@ COMMANDS = {
     "status": "list what is done, running and left",
     "clean": "delete superseded checkpoints",
     "models": "list the models that a study can name",
-    "predict": "write label masks for images",
-    "score": "score a folder of predicted masks",
+    "predict": "write masks of classes or objects for images",
+    "score": "score a folder of predictions",
     "export": "write a checkpoint as ONNX",
 }
 
@@ -76,7 +76,7 @@ def _command_parser(command: str) -> _Parser:
         add("checkpoint", help="a best.safetensors, as listed in results.csv")
         add("--trust-code", action="store_true", help="allow importing the module:function that the checkpoint names")
     if command in ("check", "score"):
-        as_for_a_study("ignore", "settings")
+        as_for_a_study("task", "ignore", "settings")
         add("--study", metavar="NAME", help="read labels as this study's [data] table says")
         add("--json", action="store_true", dest="as_json", help="print JSON")
     match command:
@@ -103,7 +103,8 @@ def _command_parser(command: str) -> _Parser:
             add("source", metavar="FILE_OR_FOLDER", help="the images")
             add("--out", metavar="DIR", required=True, help="where the masks go")
             add("--overlays", action="store_true", help="also write each image with its labels on top")
-            add("--tile", action="store_true", help="tile a mosaic at the training scale, instead of shrinking it")
+            tile = "tile a mosaic at the training scale, instead of shrinking it; a model of objects finds out itself"
+            add("--tile", action=argparse.BooleanOptionalAction, help=tile)
             add("--region", metavar="PATH", help="a mask of the pixels that count, or a folder with one for each image")
             as_for_a_study("device")
         case "score":

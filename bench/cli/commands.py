@@ -104,6 +104,8 @@ def export(out: str, **options: Any) -> None:
     size = "any size" if not exported.fixed_size else "{}×{} only, as its layers need".format(*exported.fixed_size)
     print(f"Wrote {out}, for images of {size}.")
     print(f"Under onnxruntime its scores differ from PyTorch's by at most {exported.difference:.1e} of the largest.")
+    if exported.has_objects:
+        print("It gives maps for each pixel. docs/objects.md says how to group them into objects.")
 
 
 _ALL: tuple[Callable[..., None], ...] = (study, check, report, dashboard, status, clean, models, predict, score, export)

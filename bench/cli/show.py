@@ -45,11 +45,15 @@ def _short(path: Path) -> Path:
     return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
 
 
+def _lower_first(text: str) -> str:
+    return text[:1].lower() + text[1:]
+
+
 def comparison(found: "Comparison") -> None:
     titles = found.score_titles
     rows = [(name, *(_score(row[column]) for column in titles), row.runs) for name, row in found.table.iterrows()]
     if (baseline := found.baseline) is not None:
-        rows.append((f"always “{baseline.name}”", *(_score(baseline[column]) for column in titles), ""))
+        rows.append((_lower_first(found.baseline_title), *(_score(baseline[column]) for column in titles), ""))
         table(["Model", *(textwrap.fill(title, 10) for title in titles.values()), "Runs"], rows)
     print(("Synthetic demo. " if found.is_demo else "") + found.verdict + "\n")
     if checkpoint := found.best_checkpoint:
@@ -83,12 +87,18 @@ def dataset(found: dict[str, Any]) -> None:
     splits = ", ".join(f"{count:,} {name}" for name, count in found["splits"].items())
     print(f"{counted(found['pairs'], 'pair')}: {splits}. Working size {'×'.join(map(str, found['working_size']))}.")
     if found["objects"] is not None:
-        print(f"The labels mark {counted(found['objects'], 'object')}.")
+        hint = " To find each one, use --task instance." if found["task"] == "semantic" else ""
+        print(
+            f"The labels mark {counted(found['objects'], 'object')}, up to {found['most_objects']:,} in an image.{hint}"
+        )
     print("\n".join(found["notes"]))
     total = found["ignored_pixels"] + sum(label["pixels"] for label in found["classes"])
     rows = [(c["name"], f"{c['pixels']:,}", f"{c['pixels'] / total:.2%}", f"{c['images']:,}") for c in found["classes"]]
     rows.append(("(void)", f"{found['ignored_pixels']:,}", f"{found['ignored_pixels'] / total:.2%}", ""))
     table(["Class", "Pixels", "Share", "Images"], rows)
+    if things := [label for label in found["classes"] if label.get("objects")]:
+        sizes = [(c["name"], *(f"{number:,}" for number in (c["objects"], *c["areas"]))) for c in things]
+        table(["Class", "Objects", "Least area", "Median area", "Greatest area"], sizes)
     for key, title in (("duplicates", "identical images"), ("near_duplicates", "similar images")):
         if groups := found[key]:
             print(f"{counted(len(groups), 'group')} of {title}, which no split separates:")
@@ -116,6 +126,21 @@ def leftovers(found: list["Leftover"]) -> None:
 
 def scores(found: dict[str, Any]) -> None:
     print(" ".join([f"{counted(found['images'], 'image')}.", *found["notes"]]))
+    (_class_scores if "iou" in found else _object_scores)(found)
+
+
+def _object_scores(found: dict[str, Any]) -> None:
+    key = "pq" if "pq" in found else "ap"
+    table(["Class", key.upper()], [(name, _score(score)) for name, score in found[f"class_{key}"].items()])
+    if key == "pq":
+        parts = {"All": "", "Things": "_things", "Stuff": "_stuff"}
+        rows = [(part, *(_score(found[name + end]) for name in ("pq", "sq", "rq"))) for part, end in parts.items()]
+        table(["", "PQ", "SQ", "RQ"], rows)
+    means = {"ap": "Mask AP", "ap50": "AP50", "ap75": "AP75", "box_ap": "box AP", "count_error": "count error"}
+    print(", ".join(f"{title} {_score(found[name])}" for name, title in means.items()))
+
+
+def _class_scores(found: dict[str, Any]) -> None:
     table(["Class", "IoU"], [(name, _score(iou)) for name, iou in found["iou"].items()])
     means = {"miou": "mIoU", "dice": "Dice", "pixel_accuracy": "pixel accuracy", "boundary_iou": "boundary IoU"}
     if "foreground_iou" in found:

@@ -52,6 +52,7 @@ FORMAT_1: dict[str, dict[str, Any]] = {
         "task": "semantic",
         "revision": 1,
     },
+    "Encoding": {"things": []},
     # These are stored with all their fields and are in no id, so only fields that format 1 lacked are needed.
     "Study": {"task": "semantic", "entry": {}, "race": False, "budget": None, "feature_cache_gb": 4.0},
     "Search": {"fewest_steps": 0},
@@ -60,11 +61,13 @@ FORMAT_1: dict[str, dict[str, Any]] = {
         "region": None,
         "bands": [],
         "object_ids": None,
+        "things": [],
+        "stuff": [],
         "splits": {},
         "own_splits": True,
         "crop_scale": 1.0,
     },
-    "ModelCard": {"task": "semantic", "bands": None, "region": None},
+    "ModelCard": {"task": "semantic", "bands": None, "region": None, "objects": None},
 }
 
 

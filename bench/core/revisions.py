@@ -19,5 +19,6 @@ ARCHITECTURES = {
     "fcn8s": 1,
     "lean": 1,
     "frozen_head": 1,
+    "mask_rcnn": 1,
 }
 OTHER_ARCHITECTURES = 1  # how smp's models and users' own are built and wrapped

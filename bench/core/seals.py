@@ -45,6 +45,7 @@ FORMATS = {
     ".png": Format(_png_text, b"\0\0\0\0IEND\xaeB`\x82"),
     ".jpg": Format(_jpeg_comment, b"\xff\xd9"),
     ".tif": Format(lambda value: KEY + value, b""),  # readers follow offsets, and never reach what is appended
+    ".json": Format(lambda value: b', "' + KEY + b'": "' + value + b'"', b"}"),
     ".onnx": Format(_onnx_property, b""),
 }
 

@@ -27,6 +27,8 @@ MAX_IMAGE_PIXELS = 250_000_000
 MAX_BANDS = 256
 MAX_IMAGE_VALUES = 2_000_000_000  # pixels times bands
 MAX_WORKING_SIDE = 4096
+LOWEST_SCORE = 0.05  # of an object that a model reports at all
+MASK_RCNN = "mask_rcnn"  # the one architecture that does not score pixels
 # ImageNet's channel statistics on the 0-255 scale. Padding takes the mean colour, which a model sees as zero.
 MEAN = (123.675, 116.28, 103.53)
 STD = (58.395, 57.12, 57.375)
@@ -89,7 +91,7 @@ Name = Annotated[str, Field(pattern=r"^\w[\w.+-]*$", max_length=60)]
 BandNumber = Annotated[int, Field(ge=1, le=MAX_BANDS)]
 SplitName = Annotated[Literal["train", "val", "test"], BeforeValidator(_lower)]
 Colour = tuple[int, int, int]
-TaskName = Annotated[Literal["semantic"], BeforeValidator(_lower)]
+TaskName = Annotated[Literal["semantic", "instance", "panoptic"], BeforeValidator(_lower)]
 
 
 class Frozen(BaseModel):
@@ -128,6 +130,8 @@ class DataSpec(Frozen):
     void_255: bool | None = None
     lossy_masks: bool | None = None
     object_ids: bool | None = None
+    things: Labels = ()
+    stuff: Labels = ()
     skip_bad_files: bool = False
     splits: dict[str, SplitName] = {}
     own_splits: bool = True
@@ -314,10 +318,24 @@ class Encoding(Frozen):
 
     kind: Literal["grey", "palette", "colour"]
     classes: tuple[LabelClass, ...]
+    things: tuple[int, ...] = ()  # the classes whose objects a task tells apart; the others are stuff
 
     @property
     def names(self) -> list[str]:
         return [label.name for label in self.classes]
+
+    @property
+    def stuff(self) -> list[int]:
+        return sorted(set(range(len(self.classes))) - set(self.things))
+
+
+class ObjectSizes(Frozen):
+    """Of the training objects, as a model sees them. A side is the square root of an area."""
+
+    small_side: float
+    usual_side: float
+    large_side: float
+    usual_count: float  # in an input of the working size
 
 
 class Bands(Frozen):
@@ -357,6 +375,7 @@ class ModelCard(Frozen):
     bands: Bands | None = None  # None for ordinary photos
     region: str | None = None  # as the dataset called its masks of the pixels that count
     task: TaskName = "semantic"
+    objects: ObjectSizes | None = None  # for a task that finds them
 
     @model_validator(mode="before")
     @classmethod

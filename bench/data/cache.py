@@ -17,19 +17,23 @@ from bench.core.threads import Advance, in_threads
 from bench.data.dataset import Dataset, Sample
 from bench.data.images.geometry import Shape, crops
 from bench.data.images.pixels import pixel_type
+from bench.data.reading import LabelPlanes
 
 RECORD = "record.json"
 PARTS = ("images.bin", "labels.bin")
 FILES = (*PARTS, RECORD)
-LABEL_TYPE = np.int16
 
 
 class Decoded(NamedTuple):
     images: NDArray  # [rows, height, width, channels]
-    labels: NDArray  # [rows, height, width]
+    labels: NDArray  # [rows, height, width], and then any planes
 
     def row(self, number: int) -> "Decoded":
         return Decoded(self.images[number], self.labels[number])
+
+    @property
+    def classes(self) -> NDArray:
+        return self.labels[..., 0] if self.labels.ndim == self.images.ndim else self.labels
 
 
 class Contents(NamedTuple):
@@ -55,13 +59,14 @@ class Cache:
     size: Shape
     rows: dict[int, range]  # sample → its rows: one, or one for each crop
     bands: Bands | None
+    planes: LabelPlanes
 
     @classmethod
     def of(cls, dataset: Dataset, home: Path) -> "Cache":
         used = sorted(dataset.indices("train") + dataset.indices("val"))
         counts = [len(crops(dataset.seen(dataset.samples[i].shape), dataset.size)) for i in used]
         rows = {i: range(end - count, end) for i, count, end in zip(used, counts, accumulate(counts))}
-        return cls(home / dataset.fingerprint, dataset.size, rows, dataset.bands)
+        return cls(home / dataset.fingerprint, dataset.size, rows, dataset.bands, dataset.reader.planes)
 
     @property
     def length(self) -> int:
@@ -69,7 +74,8 @@ class Cache:
 
     @property
     def bytes(self) -> int:
-        per_pixel = channels_of(self.bands) * pixel_type(self.bands)().itemsize + LABEL_TYPE().itemsize
+        labels = np.empty(self.planes.per_pixel, self.planes.type).nbytes
+        per_pixel = channels_of(self.bands) * pixel_type(self.bands)().itemsize + labels
         return self.length * self.size[0] * self.size[1] * per_pixel
 
     @property
@@ -83,7 +89,7 @@ class Cache:
         shape = (self.length, *self.size)
         return Decoded(
             np.memmap(self.folder / PARTS[0], pixel_type(self.bands), "r", shape=(*shape, channels_of(self.bands))),
-            np.memmap(self.folder / PARTS[1], LABEL_TYPE, "r", shape=shape),
+            np.memmap(self.folder / PARTS[1], self.planes.type, "r", shape=(*shape, *self.planes.per_pixel)),
         )
 
     def is_intact(self) -> bool:

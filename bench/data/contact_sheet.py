@@ -9,10 +9,9 @@ from PIL import Image, ImageDraw
 
 from bench.core.files import at_or_beside, write_whole
 from bench.core.seals import may_replace, sealed
-from bench.core.spec import Encoding
 from bench.core.threads import in_threads
 from bench.data.dataset import Dataset, Sample
-from bench.data.images.geometry import fitted, resize_labels
+from bench.data.images.geometry import fitted
 from bench.data.images.pixels import read_picture
 from bench.data.summary import telling_samples
 
@@ -20,7 +19,7 @@ CELL = (180, 240)
 COLUMNS = 4
 PICTURES = 12
 CAPTION = 18
-Overlay = Callable[[NDArray, NDArray, Encoding], NDArray]  # of pixels and labels
+Overlay = Callable[[NDArray, Sample], NDArray]  # a sample's labels on a small copy of its image
 
 
 def write_contact_sheet(dataset: Dataset, overlay: Overlay, file: Path) -> Path:
@@ -30,19 +29,20 @@ def write_contact_sheet(dataset: Dataset, overlay: Overlay, file: Path) -> Path:
     height = max(fitted(sample.shape, CELL)[0] for sample in samples) + CAPTION + 6
     width = CELL[1] + 6
     legend_top = -(-len(samples) // COLUMNS) * height + 6
-    legend_rows = -(-len(encoding.classes) // COLUMNS)
+    # One class of objects is shown in many colours, so that neighbours differ.
+    classes = () if len(encoding.things) == len(encoding.stuff) == 1 else encoding.classes
+    legend_rows = -(-len(classes) // COLUMNS)
     sheet = Image.new("RGB", (COLUMNS * width + 6, legend_top + legend_rows * CAPTION + 6), "white")
     draw = ImageDraw.Draw(sheet)
 
     def picture(sample: Sample) -> NDArray:
-        labels = resize_labels(dataset.reader.read(sample.pair, sample.shape), fitted(sample.shape, CELL))
-        return overlay(read_picture(sample.pair.image, CELL, dataset.bands), labels, encoding)
+        return overlay(read_picture(sample.pair.image, CELL, dataset.bands), sample)
 
     for index, pixels in enumerate(in_threads(picture, samples)):
         left, top = 6 + index % COLUMNS * width, index // COLUMNS * height
         draw.text((left, top + 6), f"{samples[index].split}: {samples[index].pair.title[-34:]}", "black")
         sheet.paste(Image.fromarray(pixels), (left, top + CAPTION + 3))
-    for index, label in enumerate(encoding.classes):
+    for index, label in enumerate(classes):
         left, top = 6 + index % COLUMNS * width, legend_top + index // COLUMNS * CAPTION
         draw.rectangle((left, top, left + 12, top + 12), label.colour, "black")
         draw.text((left + 18, top), label.name[:36], "black")

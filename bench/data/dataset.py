@@ -30,7 +30,7 @@ from bench.data.splits.groups import equal_sets, find_groups
 from bench.data.splits.memory import Placed, SplitMemory
 from bench.data.survey import Survey, survey
 
-MAX_DEFAULT_SIDE = 512
+MAX_DEFAULT_SIDE = TILE_SIDE = 512
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Dataset:
     samples: list[Sample]  # ordered by content, so that names and listing order change nothing
     reader: LabelReader
     pixels: NDArray  # [samples, classes + 1], with void last
-    objects: int | None  # how many, if the labels tell them apart
+    census: list[NDArray] | None  # for each sample, rows of an object's class and area, if the labels have objects
     bands: Bands | None  # None for ordinary photos
     band_count: int  # that are used
     placed: list[Placed]  # for the project to remember
@@ -68,6 +68,10 @@ class Dataset:
 
     def indices(self, split: str) -> list[int]:
         return [index for index, sample in enumerate(self.samples) if sample.split == split]
+
+    @property
+    def objects(self) -> int | None:
+        return None if self.census is None else sum(map(len, self.census))
 
     @property
     def split_sizes(self) -> dict[str, int]:
@@ -95,6 +99,14 @@ class Dataset:
     def at_size(self, size: Shape) -> "Dataset":
         """The same samples and splits at another working size."""
         return self if size == self.size else replace(self, spec=self.spec.model_copy(update={"size": size}))
+
+    def at_scale(self, scale: float, largest_whole_side: int) -> "Dataset":
+        """With a typical image resized by this factor: whole if it is then small enough, and otherwise in tiles."""
+        height, width = (max(16, side) for side in scaled(self.typical_shape, scale))
+        if max(height, width) <= largest_whole_side:
+            return self.at_size((height, width))
+        tiles = {"crop": True, "crop_scale": round(scale, 3), "size": (min(height, TILE_SIDE), min(width, TILE_SIDE))}
+        return replace(self, spec=self.spec.model_copy(update=tiles))
 
     def seen(self, shape: Shape) -> Shape:
         """The shape that an image is resized to for training. Crops and panoramas exceed the working size."""
@@ -161,10 +173,11 @@ def read_dataset(
     advance: Advance | None = None,
     strict: bool = True,
     memory: SplitMemory | None = None,
+    with_objects: bool = False,
 ) -> Dataset:
     """With `strict` off, bad files are listed in `problems` instead of raised."""
     root = root.expanduser().resolve()
-    found = find_pairs(root, spec)
+    found = find_pairs(root, spec, with_objects)
     table = class_table(root, spec, found)
     usable, problems = _usable(survey(root, found.pairs, spec.lossy_masks, stated_colours(table), advance), spec)
     problems = found.problems + problems
@@ -226,7 +239,7 @@ def _assemble(
         ],
         reader=reader,
         pixels=pixels,
-        objects=reader.count_objects(facts),
+        census=reader.census(facts),
         bands=bands,
         band_count=len(bands.used) if bands else max(image_facts.band_counts(images, ())),
         placed=list(map(Placed, hashes, titles, assignment.homes)),

@@ -1,6 +1,7 @@
 """What one reading of a pair finds: whether it is readable, its size, content hashes and label counts."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -10,6 +11,7 @@ from bench.data.images.facts import ImageFacts, examine_image
 from bench.data.images.geometry import Shape
 from bench.data.images.photos import DECODE_ERRORS
 from bench.data.masks import lossy
+from bench.data.masks.patches import Part
 from bench.data.masks.raw import Kind, RawMask, histogram, runs, solid_values
 from bench.data.pairs import Pair
 
@@ -31,7 +33,13 @@ class Facts:
     lossy: bool = False
     unblended: list[int] | None = None  # if its edges are smoothed, the colours of its flat areas
     planes: int = 0
-    objects: int | None = None
+    parts: list[list[int]] | None = None  # the value and area of each that is no crowd
+    parts_hash: str = ""
+    depth: int = 1  # the most parts on one pixel
+
+    @property
+    def lists_objects(self) -> bool:
+        return self.parts is not None and not self.planes
 
 
 def examine(pair: Pair, lossy_masks: bool | None, anchors: tuple[int, ...]) -> list[Facts]:
@@ -61,7 +69,7 @@ def _examine_page(pair: Pair, lossy_masks: bool | None, anchors: tuple[int, ...]
             sizes = "{}×{}, but its mask {} is {}×{}".format(*facts.shape, pair.label.files[0].name, *mask.values.shape)
             return Facts(f"{pair.title}: the image is {sizes}")
         _examine_mask(mask, facts, mask.lossy if lossy_masks is None else lossy_masks, anchors)
-        if lossy_masks is None and not facts.lossy and not mask.objects and not mask.planes:
+        if lossy_masks is None and not facts.lossy and not mask.parts and not mask.planes:
             _look_for_blends(mask, facts)
     except DECODE_ERRORS as error:
         where = "".join(f" in {file.name}" for file in pair.label.files[:1])
@@ -70,7 +78,9 @@ def _examine_page(pair: Pair, lossy_masks: bool | None, anchors: tuple[int, ...]
 
 
 def _examine_mask(mask: RawMask, facts: Facts, blurred: bool, anchors: tuple[int, ...]) -> None:
-    facts.shape, facts.lossy, facts.planes, facts.objects = mask.values.shape, blurred, mask.planes, mask.objects
+    facts.shape, facts.lossy, facts.planes = mask.values.shape, blurred, mask.planes
+    if mask.parts is not None:
+        _examine_parts(mask.parts, facts)
     if blurred and not anchors:
         flat = lossy.flat_colours(mask)
         facts.values, facts.counts = list(flat), list(flat.values())
@@ -92,6 +102,15 @@ def _examine_mask(mask: RawMask, facts: Facts, blurred: bool, anchors: tuple[int
     if mask.valid is not None:
         content += np.packbits(mask.valid).tobytes()
     facts.label_hash = hashlib.sha256(content).hexdigest()[:24]
+
+
+def _examine_parts(parts: Sequence[Part], facts: Facts) -> None:
+    content, depths = hashlib.sha256(), np.zeros(facts.shape, np.uint16)
+    for value, patch, is_crowd in parts:
+        content.update(repr((value, tuple(patch.box), is_crowd)).encode() + np.packbits(patch.inside).tobytes())
+        depths[patch.box.window] += patch.inside
+    facts.parts = [[part.value, part.patch.area] for part in parts if not part.is_crowd]
+    facts.parts_hash, facts.depth = content.hexdigest()[:24], int(depths.max(initial=1))
 
 
 def _look_for_blends(mask: RawMask, facts: Facts) -> None:

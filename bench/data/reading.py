@@ -1,8 +1,9 @@
 """What this package needs from a task, which alone knows what a mask's values mean."""
 
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
+import numpy as np
 from numpy.typing import NDArray
 
 from bench.core.spec import DataSpec, Encoding
@@ -11,6 +12,13 @@ from bench.data.facts import Facts
 from bench.data.images.geometry import Shape
 from bench.data.pairs import Pair
 from bench.data.survey import Survey
+
+
+class LabelPlanes(NamedTuple):
+    """How decoded labels are stored. Of several values for a pixel, the first is its class."""
+
+    type: type[np.generic]
+    per_pixel: tuple[int, ...] = ()
 
 
 class LabelReader(Protocol):
@@ -23,13 +31,20 @@ class LabelReader(Protocol):
     def identity(self) -> Any:
         """All that decides how it reads, for the dataset's fingerprint."""
 
-    def read(self, pair: Pair, shape: Shape) -> NDArray: ...
+    @property
+    def planes(self) -> LabelPlanes: ...
+
+    def read(self, pair: Pair, shape: Shape) -> NDArray:
+        """Each pixel's class."""
+
+    def regions(self, pair: Pair, shape: Shape) -> NDArray:
+        """A number for each part of the image that a model must tell apart."""
 
     def pixel_counts(self, facts: Sequence[Facts]) -> NDArray:
         """[pairs, classes + 1], with void last. Splits spread rare classes by these."""
 
-    def count_objects(self, facts: Sequence[Facts]) -> int | None:
-        """None if the labels do not tell objects apart."""
+    def census(self, facts: Sequence[Facts]) -> list[NDArray] | None:
+        """For each pair, rows of an object's class and area. None if the labels do not tell objects apart."""
 
 
 class ReadLabels(Protocol):

@@ -15,11 +15,12 @@ def summarise(dataset: Dataset) -> dict[str, Any]:
         "pairs": len(dataset.samples),
         "splits": dataset.split_sizes,
         "classes": [
-            {"name": label.name, "pixels": pixels, "images": count, "colour": list(label.colour)}
-            for label, pixels, count in zip(dataset.reader.encoding.classes, totals, images)
+            {"name": label.name, "pixels": pixels, "images": count, "colour": list(label.colour)} | objects
+            for label, pixels, count, objects in zip(dataset.reader.encoding.classes, totals, images, _objects(dataset))
         ],
         "ignored_pixels": totals[-1],
         "objects": dataset.objects,
+        "most_objects": max(map(len, dataset.census)) if dataset.census else None,
         "bands": dataset.band_count,
         "working_size": list(dataset.size),
         "duplicates": dataset.duplicates,
@@ -30,6 +31,19 @@ def summarise(dataset: Dataset) -> dict[str, Any]:
         "fingerprint": dataset.fingerprint,
         "files": _files(dataset),
     }
+
+
+def _objects(dataset: Dataset) -> list[dict[str, Any]]:
+    """For each class, how many it has, with their least, median and greatest area in pixels."""
+    classes = range(len(dataset.reader.encoding.classes))
+    if dataset.census is None:
+        return [{} for _ in classes]
+    labels, areas = np.concatenate(dataset.census).T
+    by_class = (areas[labels == label] for label in classes)
+    return [
+        {"objects": len(own), "areas": np.quantile(own, (0, 0.5, 1), method="lower").tolist() if len(own) else None}
+        for own in by_class
+    ]
 
 
 def _files(dataset: Dataset) -> list[dict[str, Any]]:

@@ -18,7 +18,7 @@ from bench.data.images.facts import ImageFacts
 from bench.data.masks import lossy
 from bench.data.pairs import Pair
 
-FACTS_FORMAT = 2
+FACTS_FORMAT = 3
 COLUMNS = "name TEXT, stamp TEXT, page INTEGER, facts TEXT, thumbnail BLOB, summary BLOB, PRIMARY KEY (name, page)"
 
 

@@ -15,13 +15,13 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
 
 from bench.core.errors import InputError, unknown
-from bench.core.spec import GREY_MEAN, GREY_STD, MEAN, STD, ModelSpec
+from bench.core.spec import GREY_MEAN, GREY_STD, MASK_RCNN, MEAN, STD, ModelSpec
 from bench.models import vgg
 from bench.models.frozen import FrozenHead
 from bench.models.stem import widen_stem
 from bench.models.unet import UNet
 from bench.models.upsampling import EncoderDecoder
-from bench.models.weights import VGG16, weights_file
+from bench.models.weights import VGG16, starts_from_coco, weights_file
 
 PLAIN: dict[str, Callable[..., nn.Module]] = {"classic_unet": UNet, "encoder_decoder": EncoderDecoder}
 ON_VGG: dict[str, Callable[..., nn.Module]] = {
@@ -32,7 +32,7 @@ ON_VGG: dict[str, Callable[..., nn.Module]] = {
     "fcn16s": partial(vgg.Fcn, skips=1),
     "fcn8s": partial(vgg.Fcn, skips=2),
 }
-ON_TIMM = ("lean", "frozen_head")
+ON_TIMM = ("lean", "frozen_head", MASK_RCNN)
 DEFAULT_SIZE_MULTIPLE = 32
 SMALLEST_SIDE = {"pan": 128, "pspnet": 48}  # their pooling pyramids fail on anything smaller
 
@@ -75,9 +75,9 @@ class Segmenter(nn.Module):
     def encode(self, images: Tensor) -> Tensor:
         """The frozen encoder's features, which `forward` takes in place of computing them again."""
         assert isinstance(self.network, FrozenHead)
-        return self.network.encode(self._prepared(images))
+        return self.network.encode(self.prepared(images))
 
-    def _prepared(self, images: Tensor) -> Tensor:
+    def prepared(self, images: Tensor) -> Tensor:
         height, width = images.shape[-2:]
         x = (images - self.mean) / self.std
         full = self.fixed or (self.padded_side(height), self.padded_side(width))
@@ -89,7 +89,7 @@ class Segmenter(nn.Module):
 
         With `size`, the scores cover the images at that resolution instead of their own.
         """
-        x = self._prepared(images)
+        x = self.prepared(images)
         scores = self.network(x) if features is None else self.network(x, features)
         if isinstance(scores, Mapping):  # as torchvision's and transformers' models return
             scores = scores["out" if "out" in scores else "logits"]
@@ -140,11 +140,15 @@ def build(
         model = _wrapped(network, spec)
     else:
         takes_bands, model = False, _built_in(spec, classes, inputs, size, sources, blank)
-    if inputs != 3:
-        model.mean, model.std = torch.full((inputs, 1, 1), GREY_MEAN), torch.full((inputs, 1, 1), GREY_STD)
-        if not takes_bands:
-            widen_stem(model.network, inputs, keep_filters=spec.pretrained or spec.is_users_code)
+    take_bands(model, channels, widen=not takes_bands, keep_filters=spec.pretrained or spec.is_users_code)
     return model
+
+
+def take_bands(model: Segmenter, channels: int, widen: bool, keep_filters: bool) -> None:
+    if channels not in (1, 3):
+        model.mean, model.std = torch.full((channels, 1, 1), GREY_MEAN), torch.full((channels, 1, 1), GREY_STD)
+        if widen:
+            widen_stem(model.network, channels, keep_filters)
 
 
 def _built_in(
@@ -175,7 +179,7 @@ def _wrapped(network: nn.Module, spec: ModelSpec) -> Segmenter:
 
 def weights_repository(spec: ModelSpec) -> str | None:
     """On the hub, if segbench loads pretrained weights for it."""
-    if not spec.pretrained or spec.is_users_code or spec.architecture in PLAIN:
+    if not spec.pretrained or spec.is_users_code or spec.architecture in PLAIN or starts_from_coco(spec):
         return None
     if spec.architecture in ON_VGG:
         return VGG16
@@ -190,6 +194,10 @@ def weights_repository(spec: ModelSpec) -> str | None:
 
 def check_weights(spec: ModelSpec, folder: Path | None) -> None:
     """Fetch a model's pretrained weights, and raise if they cannot be had or opened."""
+    if starts_from_coco(spec):
+        from bench.models import coco_weights
+
+        coco_weights.read(folder)
     if not (repository := weights_repository(spec)):
         return
     file = weights_file(repository, folder)

@@ -1,8 +1,8 @@
 """The built-in models, by name."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from bench.core.spec import ModelSpec
+from bench.core.spec import MASK_RCNN, ModelSpec
 
 
 class BuiltIn(NamedTuple):
@@ -21,6 +21,15 @@ def _lean(encoder: str) -> ModelSpec:
 def _dinov2(size: str) -> ModelSpec:
     encoder = f"tu-vit_{size}_patch14_dinov2.lvd142m"
     return ModelSpec(architecture="frozen_head", encoder=encoder, pretrained=True, options={"blocks": 9})
+
+
+def _mask_rcnn(encoder: str, **options: Any) -> ModelSpec:
+    return ModelSpec(architecture=MASK_RCNN, encoder=f"tu-{encoder}", pretrained=True, options=options)
+
+
+def _standard_mask_rcnn(coco: bool) -> ModelSpec:
+    heads = {"width": 256, "box_width": 1024, "mask_layers": 4, "proposals": 2000, "sampled": 512, "cell_samples": 2}
+    return _mask_rcnn("resnet50.tv_in1k", coco=coco, **heads)
 
 
 def _upsampling(mode: str) -> ModelSpec:
@@ -45,6 +54,9 @@ BUILT_IN: dict[str, BuiltIn] = {
     "lean_convnext": BuiltIn(_lean("convnext_atto.d2_in1k"), "A lean decoder on an ImageNet ConvNeXt-Atto"),
     "lean_convnext_tiny": BuiltIn(_lean("convnext_tiny.in12k_ft_in1k"), "The same on ConvNeXt-Tiny"),
     "lean_mobilenet": BuiltIn(_lean("mobilenetv4_conv_small.e2400_r224_in1k"), "The same on MobileNetV4-small"),
+    "mask_rcnn": BuiltIn(_mask_rcnn("convnext_atto.d2_in1k"), "For objects: a light Mask R-CNN on ConvNeXt-Atto"),
+    "mask_rcnn_resnet50": BuiltIn(_standard_mask_rcnn(coco=True), "The standard Mask R-CNN, from COCO's weights"),
+    "mask_rcnn_resnet50_imagenet": BuiltIn(_standard_mask_rcnn(coco=False), "The same, from an ImageNet ResNet50"),
     "window_vgg": BuiltIn(_vgg("window_vgg"), "ImageNet VGG16 as a classifier of the window round each pixel"),
     "conv_vgg": BuiltIn(_vgg("conv_vgg"), "ImageNet VGG16 made convolutional, repeating its coarse cells"),
     "fcn32s": BuiltIn(_vgg("fcn32s"), "ImageNet VGG16 with learnt upsampling"),

@@ -14,7 +14,7 @@ from bench.models.lean import Lean
 from bench.models.weights import weights_file
 
 Statistics = tuple[tuple[float, ...], tuple[float, ...]]
-LEAN_LEVELS = 4
+PYRAMID_LEVELS = 4
 logging.getLogger("timm.models._builder").setLevel(logging.ERROR)  # it would list the classifier's unused weights
 
 
@@ -39,20 +39,28 @@ def encoder_of(spec: ModelSpec) -> str:
     return spec.encoder.removeprefix("tu-")
 
 
-def make(
-    spec: ModelSpec, classes: int, bands: int, pretrained: bool, folder: Path | None
-) -> tuple[nn.Module, Statistics | None]:
+def _create(spec: ModelSpec, pretrained: bool, folder: Path | None, **options: Any) -> tuple[Any, Statistics | None]:
     name = encoder_of(spec)
     timm_config(name)
     source, statistics = timm_repository(name) if pretrained else (None, None)
-    weights: dict[str, Any] = {}
     if source:
-        weights = {"pretrained": True, "pretrained_cfg_overlay": {"file": str(weights_file(source, folder))}}
+        options |= {"pretrained": True, "pretrained_cfg_overlay": {"file": str(weights_file(source, folder))}}
+    return timm.create_model(name, **options), statistics
+
+
+def pyramid(spec: ModelSpec, pretrained: bool, folder: Path | None) -> tuple[Any, Statistics | None]:
+    """An encoder that gives its last few maps."""
+    return _create(spec, pretrained, folder, features_only=True, out_indices=range(-PYRAMID_LEVELS, 0))
+
+
+def make(
+    spec: ModelSpec, classes: int, bands: int, pretrained: bool, folder: Path | None
+) -> tuple[nn.Module, Statistics | None]:
     if spec.architecture == "lean":
-        encoder: Any = timm.create_model(name, features_only=True, out_indices=range(-LEAN_LEVELS, 0), **weights)
+        encoder, statistics = pyramid(spec, pretrained, folder)
         return Lean(encoder, encoder.feature_info.channels(), classes, bands, **spec.options), statistics
-    if not spec.pretrained or not name.startswith(("vit_", "deit")):
+    if not spec.pretrained or not encoder_of(spec).startswith(("vit_", "deit")):
         raise InputError("frozen_head needs pretrained = true, and one of timm's vit_ or deit models as its encoder.")
     # Its weights always come from a file, so drawing random ones first would only take time.
-    encoder = timm.create_model(name, num_classes=0, dynamic_img_size=True, weight_init="skip", **weights)
+    encoder, statistics = _create(spec, pretrained, folder, num_classes=0, dynamic_img_size=True, weight_init="skip")
     return FrozenHead(encoder, classes, bands, **spec.options), statistics

@@ -20,13 +20,21 @@ class Lean(nn.Module):
 
     size_multiple = 32
 
-    def __init__(self, encoder: nn.Module, levels: list[int], classes: int, bands: int, width: int = 64) -> None:
-        """`levels` has the channels of each of the encoder's maps, from the finest."""
+    def __init__(
+        self, encoder: nn.Module, levels: list[int], classes: int, bands: int, width: int = 64, refines: bool = False
+    ) -> None:
+        """`levels` has the channels of each of the encoder's maps, from the finest.
+
+        `refines` adds a layer at the finest level, which pays where small objects touch.
+        """
         super().__init__()
         self.encoder = encoder
         self.laterals = nn.ModuleList(normed(nn.Conv2d(channels, width, 1, bias=False)) for channels in levels)
         self.fuse = normed(nn.Conv2d(width, DETAIL_WIDTH, 3, padding=1, bias=False))
         self.detail = normed(halving(bands, DETAIL_WIDTH))
+        self.refine = nn.Sequential()
+        if refines:
+            self.refine.extend([normed(nn.Conv2d(DETAIL_WIDTH, DETAIL_WIDTH, 3, padding=1, bias=False)), nn.ReLU()])
         self.score = nn.Conv2d(DETAIL_WIDTH, classes, 1)
 
     def forward(self, x: Tensor) -> Tensor:
@@ -35,4 +43,4 @@ class Lean(nn.Module):
             summed = level + F.interpolate(summed, level.shape[-2:], mode="bilinear")
         detail = self.detail(x)
         context = F.interpolate(self.fuse(F.relu(summed)), detail.shape[-2:], mode="bilinear")
-        return self.score(F.relu(context + detail))
+        return self.score(self.refine(F.relu(context + detail)))

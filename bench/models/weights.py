@@ -5,16 +5,21 @@ import re
 from pathlib import Path
 
 from bench.core.errors import InputError
-from bench.core.spec import ModelSpec
+from bench.core.spec import MASK_RCNN, ModelSpec
 
 VGG16 = "timm/vgg16.tv_in1k"
 ON_VGG16 = ("window_vgg", "conv_vgg", "bilinear_vgg", "fcn32s", "fcn16s", "fcn8s")
 DEFAULT_ENCODER = "resnet34"
+COCO_FILES = "maskrcnn_resnet50_fpn_coco*.pth"
 # Of the hub's files for the built-in models: VGG16 and ResNet34.
 PUBLISHED_SHA256 = {
     "57b026918159a6bf9faf8405c3a551903768e7138989d9c6224a14227203fad8",
     "0bb82595a564991a9d424708b33f5d843f5aaed7f6c0886ff10849ff97022235",
 }
+
+
+def starts_from_coco(model: ModelSpec) -> bool:
+    return model.architecture == MASK_RCNN and model.pretrained and bool(model.options.get("coco"))
 
 
 def _patterns(repository: str) -> list[str]:
@@ -29,6 +34,8 @@ def files_in_folder(model: ModelSpec, folder: Path) -> list[Path]:
     Only timm knows an encoder's default variant, and asking it takes torch. So this gives every variant that fits
     the encoder's name, or else, since a few repositories are named otherwise, every file.
     """
+    if starts_from_coco(model):
+        return sorted(folder.glob(COCO_FILES))[:1]
     encoder = model.encoder or DEFAULT_ENCODER
     if model.architecture in ON_VGG16:
         repository = VGG16

@@ -87,6 +87,7 @@ def _content(results: Results) -> dict[str, Any]:
         "verdict": verdict(results),
         "main_table": tables.main_table(results, marks),
         "times": marks.legend,
+        "further_scores": tables.further_scores(results),
         "class_scores": tables.class_scores(results),
         "settings": _settings(results),
         "versions": _versions(results),

@@ -59,7 +59,9 @@ def by_class(results: Results) -> Figure | None:
 def confusion(results: Results) -> Figure | None:
     if not (best := recommended(results)):
         return None
-    matrix = np.sum([results.confusion(run) for run in results.runs_of(best)], axis=0)
+    if not (by_run := [found for found in map(results.confusion, results.runs_of(best)) if found is not None]):
+        return None
+    matrix = np.sum(by_run, axis=0)
     wrong = matrix.sum(0) + matrix.sum(1) - 2 * matrix.diagonal()
     occurring = np.flatnonzero(matrix.sum(0) + matrix.sum(1))
     shown = np.sort(occurring[np.argsort(-wrong[occurring], kind="stable")[:MOST_CLASSES]])
@@ -86,8 +88,9 @@ def _pictures(results: Results) -> dict[str, Pictures]:
 def _sheet(results: Results, cells: list[list[Cell]], shown: list[Picture], titled_rows: bool) -> Figure:
     """Rows of pictures above a legend of the classes that show."""
     labels = [part for picture in shown for part in (picture.predicted, picture.truth)]
-    seen = np.bincount(np.concatenate([part[part >= 0] for part in labels]), minlength=1)
-    classes = [results.encoding.classes[i] for i in sorted(np.argsort(-seen)[:MOST_CLASSES]) if seen[i]]
+    order = {name: place for place, name in enumerate(results.encoding.names)}
+    most_important = list(results.task.legend(labels, results.encoding).items())[:MOST_CLASSES]
+    classes = sorted(most_important, key=lambda item: order.get(item[0], len(order)))
     columns = max(map(len, cells))
     aspect = min(1.2, max(cell.pixels.shape[0] / cell.pixels.shape[1] for row in cells for cell in row))
     picture, legend = WIDTH / columns * aspect, 0.2 * (2 + len(classes) // 6)
@@ -104,7 +107,8 @@ def _sheet(results: Results, cells: list[list[Cell]], shown: list[Picture], titl
             if titled_rows or row == 0:
                 panel.set_title(cell.title, fontsize=8, pad=3)
     patches = [
-        Patch(facecolor=np.divide(c.colour, 255), edgecolor="black", label=shortened(c.name, 18)) for c in classes
+        Patch(facecolor="#{:02x}{:02x}{:02x}".format(*rgb), edgecolor="black", label=shortened(name, 18))
+        for name, rgb in classes
     ]
     patches.append(Patch(facecolor="black", label="void"))
     chart.legend(handles=patches, loc="lower center", ncols=min(7, len(patches)), fontsize=8, borderpad=0)

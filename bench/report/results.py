@@ -2,7 +2,7 @@
 
 from functools import cached_property
 from itertools import product
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,7 @@ from bench.report.settings import Chosen, as_cell, column_for
 from bench.store.history import Store
 from bench.store.records import ComparisonRecord, Cost, Run, Status, Tuning
 from bench.tasks import TASKS
-from bench.tasks.base import Arrays, Metric
+from bench.tasks.base import Arrays, Baseline, Metric
 from bench.tasks.pictures import Pictures
 
 CONVERGED = 0.95  # of a run's best validation score
@@ -33,13 +33,6 @@ def test_column(metric: Metric) -> str:
 def _interval(scores: uncertainty.Scores) -> tuple[float, float]:
     level = uncertainty.level(scores)
     return max(0.0, level.low), min(1.0, level.high)
-
-
-class Baseline(NamedTuple):
-    """Always predicting the dataset's commonest class."""
-
-    class_name: str
-    scores: pd.Series  # by the columns of `Results.table`
 
 
 class Results:
@@ -78,7 +71,7 @@ class Results:
     def pictures(self, run_id: str) -> Pictures:
         return Pictures.from_arrays(self.store.arrays(run_id, "pictures"), self.task.compares)
 
-    def confusion(self, run_id: str) -> NDArray:
+    def confusion(self, run_id: str) -> NDArray | None:
         return self.task.confusion(self.tests[run_id], self.encoding)
 
     @property
@@ -206,7 +199,7 @@ class Results:
         by_entry = self.complete.groupby("model", sort=False)
         table = by_entry[self._numbers].mean().astype(float)
         table["runs"] = by_entry.size()
-        table["unfinished"] = (self.runs.status != Status.COMPLETE).groupby(self.runs.model).sum()
+        table["unfinished"] = (self.runs.status != Status.COMPLETE).groupby(self.runs.model).sum().reindex(table.index)
         for metric, scores in self._resampled.items():
             for end, position in (("low", 0), ("high", 1)):
                 table[f"{test_column(metric)}_{end}"] = [_interval(scores[name])[position] for name in table.index]
@@ -225,21 +218,28 @@ class Results:
         return self.table[self.table[self.selecting].notna()]
 
     @cached_property
-    def test_amounts(self) -> NDArray:
-        """Of each class in the test labels. An outside entry's counts lack what it predicts as no class."""
-        return np.max([self.confusion(self.runs_of(name)[0]).sum(1) for name in self.table.index], axis=0)
+    def test_amounts(self) -> pd.Series:
+        """Of each class in the test labels, by name."""
+        return pd.Series(self.task.amounts(next(iter(self.tests.values())), self.encoding), self.encoding.names)
 
     @cached_property
+    def _commonest(self) -> int:
+        return int(np.argmax([label["pixels"] for label in self.comparison.dataset["classes"]]))
+
+    @property
     def baseline(self) -> Baseline:
-        """Its validation scores are NaN where the comparison has no record of that split's classes."""
-        facts = self.comparison.dataset
-        commonest = int(np.argmax([label["pixels"] for label in facts["classes"]]))
+        return self.task.baseline(self._commonest, self.encoding)
+
+    @cached_property
+    def baseline_scores(self) -> pd.Series:
+        """By the columns of `table`. On validation they are NaN where there is no record of that split's classes."""
         scores: dict[str, float] = {}
-        for column, splits in ((val_column, facts["validation_amounts"]), (test_column, [self.test_amounts])):
-            by_fold = [self.task.constant_scores(np.asarray(amounts), commonest, self.encoding) for amounts in splits]
+        on_validation = self.comparison.dataset["validation_amounts"]
+        for column, splits in ((val_column, on_validation), (test_column, [self.test_amounts])):
+            by_fold = [self.task.constant_scores(np.asarray(own), self._commonest, self.encoding) for own in splits]
             means = pd.DataFrame(by_fold).mean()
             scores |= {column(metric): means.get(metric.key, np.nan) for metric in self.both_splits}
-        return Baseline(self.encoding.names[commonest], pd.Series(scores))
+        return pd.Series(scores)
 
     @cached_property
     def class_scores(self) -> pd.DataFrame:
@@ -251,7 +251,8 @@ class Results:
 
         columns = {entry: mean_over_runs(entry) for entry in self.table.index}
         frame = pd.DataFrame(columns, index=range(len(self.encoding.classes)))
-        return frame.set_axis(pd.Index(self.encoding.names, name="class"))
+        named = frame.set_axis(pd.Index(self.encoding.names, name="class"))
+        return named.drop([self.encoding.names[label] for label in self.shown.unscored_classes])
 
     @cached_property
     def trials(self) -> pd.DataFrame:

@@ -11,15 +11,15 @@ def no_better_than_baseline(results: Results) -> list[str]:
     """On validation or on the test split. A split with one class cannot tell, since the baseline is perfect there."""
     if results.table.empty:
         return []
-    table, baseline, task = results.table, results.baseline.scores, results.task
-    columns = [column for column in (val_column(task.selects), test_column(task.compares)) if baseline[column] < 1]
+    table, baseline, (on_validation, on_test) = results.table, results.baseline_scores, results.baseline.judged_by
+    columns = [column for column in (val_column(on_validation), test_column(on_test)) if baseline[column] < 1]
     return table.index[(table[columns] < baseline[columns] + NEGLIGIBLE).any(axis=1)].tolist()
 
 
 def never_found(results: Results, entry: str) -> list[str]:
     """The classes of the test masks that it has next to no score for."""
     scores = results.class_scores[entry]
-    return scores.index[(scores < NEGLIGIBLE) & (results.test_amounts > 0)].tolist()
+    return scores.index[(scores < NEGLIGIBLE) & (results.test_amounts[scores.index] > 0)].tolist()
 
 
 def still_improving(results: Results) -> dict[str, int]:

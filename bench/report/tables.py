@@ -52,9 +52,9 @@ def main_table(results: Results, marks: TimeMarks) -> str:
                 "Runs": f"{row.runs} of {row.runs + row.unfinished}" if row.unfinished else row.runs,
             }
         )
-    class_name, scores = results.baseline
+    scores = results.baseline_scores
     cells = _score_cells(results, scores, number(scores[results.comparing]), interval="")
-    return table([*rows, dict.fromkeys(rows[0], "") | {"Model": f"Always “{escaped(class_name)}”", **cells}])
+    return table([*rows, dict.fromkeys(rows[0], "") | {"Model": escaped(results.baseline.title), **cells}])
 
 
 def _score_cells(results: Results, scores: pd.Series, compared: str, interval: str) -> dict[str, str]:
@@ -137,6 +137,14 @@ def costs(results: Results, marks: TimeMarks) -> str:
             "Latency, ms": number(1000 * row.latency_seconds, ".1f") + marks.mark(marks.latency, model),
         }
         for model, row in results.table.iterrows()
+    )
+
+
+def further_scores(results: Results) -> str:
+    """A row for each metric, since there can be many."""
+    return table(
+        {"Test score": m.title, **{code(name): number(score) for name, score in results.table[test_column(m)].items()}}
+        for m in results.shown.in_own_table
     )
 
 

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 import pandas as pd
 from markdown_it import MarkdownIt
 
+from bench.core.spreadsheets import as_text
+
 
 def escaped(text: object) -> str:
     """Markdown that shows `text` as it is, on one line."""
@@ -55,10 +57,5 @@ def table(rows: Iterable[Mapping[str, object]], text_columns: Sequence[str] = ()
 
 
 def csv(frame: pd.DataFrame) -> bytes:
-    """A spreadsheet runs a cell that starts like a formula, so such text gets a leading apostrophe."""
-
-    def guarded(cell: object) -> object:
-        return f"'{cell}" if isinstance(cell, str) and re.match(r"\s*[=+\-@]|[\t\r]", cell) else cell
-
-    texts = {name: frame[name].map(guarded) for name in frame.select_dtypes(exclude=["number", "bool"])}
-    return frame.assign(**texts).rename(columns=guarded).to_csv(index=False, lineterminator="\n").encode()
+    texts = {name: frame[name].map(as_text) for name in frame.select_dtypes(exclude=["number", "bool"])}
+    return frame.assign(**texts).rename(columns=as_text).to_csv(index=False, lineterminator="\n").encode()

@@ -42,7 +42,7 @@ def verdict(results: Results) -> list[str]:
 
 
 def _baseline(results: Results) -> str:
-    return f"always predicting {_quoted(results.baseline.class_name)}"
+    return escaped(results.baseline.doing)
 
 
 def _quoted(class_name: str) -> str:

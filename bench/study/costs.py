@@ -12,7 +12,9 @@ from bench.workers.jobs import MeasureCost
 def cost_key(entry: Entry, recipe: Recipe) -> str:
     dataset = entry.data.dataset
     classes = len(dataset.reader.encoding.classes)
-    return digest(entry.model, classes, dataset.size, recipe.batch_size, recipe.average_weights)
+    # The work depends on the task, and on how many objects an image usually has.
+    for_objects = (entry.data.task.compares.key, dataset.fingerprint) if entry.data.task.has_objects else None
+    return digest(entry.model, classes, dataset.size, recipe.batch_size, recipe.average_weights, objects=for_objects)
 
 
 def measure_costs(context: Context, scheduler: Scheduler) -> None:

@@ -47,6 +47,7 @@ class Entry:
             bands=dataset.bands,
             region=dataset.spec.region,
             task=task,
+            objects=self.data.task.object_sizes(dataset, size),
         )
 
 

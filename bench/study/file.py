@@ -152,9 +152,14 @@ def read_table(file: Path) -> dict[str, Any]:
 
 
 def load_study(file: Path, settings: Mapping[str, Any], epochs: int | None = None) -> LoadedStudy:
-    """`settings` override the file, by dotted key. Without a dataset, the file's [demo] table applies first."""
+    """`settings` override the file, by dotted key.
+
+    Before them, its [objects] table applies for a task that has objects, and its [demo] table if there is no dataset.
+    """
     table, changes = read_table(file), nested(settings)
-    demo = table.pop("demo", None)
+    demo, for_objects = table.pop("demo", None), table.pop("objects", None)
+    if isinstance(for_objects, dict) and validate(merged(table, changes), file.name).task != "semantic":
+        table = merged(table, for_objects)
     if not validate(merged(table, changes), file.name).data.path:
         if not isinstance(demo, dict):
             raise InputError(f"The study '{file.stem}' needs a dataset. Pass --data PATH.")

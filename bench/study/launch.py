@@ -114,13 +114,14 @@ def _read_dataset(
     memory = open_split_memory(project, root.resolve(), spec) if root and root.is_dir() else None
     with display.bar("Checking", "pairs") as show:
         advance = Clock(study.spec.budget, started).watching(show) if study.spec.budget else show
-        read_labels = TASKS[study.spec.task].read_labels
-        dataset = read_dataset(root or ensure_sample(project.cache), spec, read_labels, advance, memory=memory)
-    _refuse_a_single_class(dataset)
+        task = TASKS[study.spec.task]
+        folder = root or ensure_sample(project.cache, task.has_objects)
+        dataset = read_dataset(folder, spec, task.read_labels, advance, memory=memory, with_objects=task.has_objects)
+    if not task.has_objects:
+        _refuse_a_single_class(dataset)
+    dataset = race_view(dataset) if study.spec.race else task.working_view(dataset)
     if memory and remember:
         memory.remember(dataset.placed, trained=True)
-    if study.spec.race:
-        dataset = race_view(dataset)
     sizes = ", ".join(f"{count} {split}" for split, count in dataset.split_sizes.items())
     classes = counted(len(dataset.reader.encoding.classes), "class", "classes")
     display.say(f"{dataset.root.name}: {sizes}; {classes}; working size {dataset.size[0]}×{dataset.size[1]}.")

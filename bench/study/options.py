@@ -45,6 +45,7 @@ class Options:
         "auto", WHAT, "a built-in study, such as unet, or a .toml file (default: auto, a race)", "NAME"
     )
     data: PathLike | None = _option(None, WHAT, "your dataset; without it, a synthetic demo runs", "PATH")
+    task: str | None = _option(None, WHAT, "semantic (the default), instance or panoptic", "TASK", str, "task")
     models: Sequence[str] | str | None = _option(
         None, WHAT, "train only these models or entries; the report keeps every finished one", "A,B"
     )

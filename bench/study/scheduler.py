@@ -166,7 +166,8 @@ class Scheduler:
         else:
             best, seconds = max(curve, key=lambda epoch: epoch.score), sum(epoch.seconds for epoch in curve)
             shown = self.context.task.shown(self.context.dataset.reader.encoding)
-            metric = shown.leading[0] if shown.leading[0].key in best.metrics else shown.selects
+            is_shown = shown.leading[0].key in best.metrics and shown.selects not in shown.leading
+            metric = shown.leading[0] if is_shown else shown.selects
             score = f"val {metric.title} {best.metrics[metric.key]:.3f}"
             note = f" ({run.cause})" if run.cause else ""
             self.display.say(f"  {title}: {run.status} at epoch {curve[-1].epoch}, {score}, {seconds:.0f} s{note}")

@@ -1,28 +1,31 @@
 """The half of a task that needs no torch. `bench.train.learner.Learner` is the other."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from numpy.typing import NDArray
 
-from bench.core.spec import Encoding, ModelCard, Recipe
+from bench.core.spec import Colour, DataSpec, Encoding, ModelCard, ObjectSizes, Recipe
 from bench.data.cache import Decoded
 from bench.data.dataset import Dataset, Sample
 from bench.data.held_out import HeldOut
-from bench.data.reading import ReadLabels
+from bench.data.images.geometry import Shape
+from bench.data.reading import LabelReader, ReadLabels
 
 if TYPE_CHECKING:
     from bench.train.device import Device
     from bench.train.learner import Learner
 
 Arrays = dict[str, NDArray]
+Labels = Any  # of one image, true or predicted, in the task's own form
 
 
 @dataclass(frozen=True)
 class Metric:
-    """A score from 0 to 1, where higher is better."""
+    """One that selects or compares is from 0 to 1, and higher is better."""
 
     key: str  # in the database, and after val_ or test_ in the CSV files
     title: str
@@ -38,10 +41,26 @@ class Shown:
     beside: tuple[Metric, ...] = ()
     in_verdict: tuple[Metric, ...] = ()  # after the one with the intervals
     note: str = ""  # plain text
+    in_own_table: tuple[Metric, ...] = ()  # of the test split alone
+    unscored_classes: tuple[int, ...] = ()
+    on_pictures: str = ""  # plain text
 
     @property
     def compares(self) -> Metric:
         return self.leading[1]
+
+
+class Baseline(NamedTuple):
+    """What a model must beat to have learnt anything."""
+
+    name: str
+    doing: str  # as in "no better than …"
+    judged_by: tuple[Metric, Metric]  # on validation, and on the test split
+    title: str  # of its row
+
+
+def as_json(score: float) -> float | None:
+    return None if math.isnan(score) else float(score)
 
 
 class Evidence(NamedTuple):
@@ -57,7 +76,7 @@ class OutsidePredictions(Protocol):
     @property
     def fingerprint(self) -> str: ...
 
-    def __iter__(self) -> Iterator[NDArray]: ...
+    def __iter__(self) -> Iterator[Labels]: ...
 
 
 class Task(Protocol):
@@ -67,11 +86,19 @@ class Task(Protocol):
     by_class: Metric
     test_metrics: tuple[Metric, ...]  # scored on the test split alone
     shown_beside_costs: tuple[Metric, ...]
+    has_objects: bool
 
     @property
     def read_labels(self) -> ReadLabels: ...
 
     def shown(self, encoding: Encoding) -> Shown: ...
+
+    def working_view(self, dataset: Dataset) -> Dataset:
+        """The dataset at a size that suits its labels, unless one is stated."""
+
+    def object_sizes(self, dataset: Dataset, size: Shape) -> ObjectSizes | None: ...
+
+    def truth(self, reader: LabelReader, sample: Sample) -> Labels: ...
 
     def encode(self, dataset: Dataset, sample: Sample) -> Decoded:
         """A sample's rows in the cache."""
@@ -81,13 +108,17 @@ class Task(Protocol):
 
     def read_outside(self, folder: Path, held_out: HeldOut) -> OutsidePredictions: ...
 
-    def evidence(self, held_out: HeldOut, predictions: Iterable[NDArray]) -> Evidence: ...
+    def score_folders(self, predicted: Path, true: Path, spec: DataSpec) -> dict[str, Any]: ...
+
+    def evidence(self, held_out: HeldOut, predictions: Iterable[Labels]) -> Evidence: ...
 
     def scores(self, test: Arrays, encoding: Encoding) -> dict[str, float]:
         """Each of the main, shown and test metrics, by key."""
 
+    def baseline(self, commonest: int, encoding: Encoding) -> Baseline: ...
+
     def constant_scores(self, amounts: NDArray, predicted: int, encoding: Encoding) -> dict[str, float]:
-        """The main and shown metrics of always predicting one class, on a split with these amounts of each."""
+        """The baseline's metrics on a split with these amounts of each class. `predicted` is the commonest."""
 
     def resample(self, test: Arrays, encoding: Encoding, groups: Sequence[int], metric: Metric) -> NDArray:
         """A metric that compares, on all images and then without each group. `groups` has each image's."""
@@ -95,10 +126,17 @@ class Task(Protocol):
     def class_scores(self, test: Arrays, encoding: Encoding) -> NDArray:
         """NaN for a class that has none."""
 
-    def confusion(self, test: Arrays, encoding: Encoding) -> NDArray:
-        """[true class, predicted class] counts."""
+    def amounts(self, test: Arrays, encoding: Encoding) -> NDArray:
+        """Of each class in the test labels."""
 
-    def paint(self, labels: NDArray, encoding: Encoding) -> NDArray:
+    def confusion(self, test: Arrays, encoding: Encoding) -> NDArray | None:
+        """[true class, predicted class] counts of pixels."""
+
+    def paint(self, picture: NDArray, encoding: Encoding) -> NDArray:
         """A picture's prediction or truth as RGB."""
 
-    def overlay(self, pixels: NDArray, labels: NDArray, encoding: Encoding) -> NDArray: ...
+    def legend(self, pictures: list[NDArray], encoding: Encoding) -> dict[str, Colour]:
+        """Of what `paint` shows in these, the most important first."""
+
+    def overlay(self, pixels: NDArray, labels: Labels, encoding: Encoding) -> NDArray:
+        """`pixels` may be a smaller copy of the image."""

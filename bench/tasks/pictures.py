@@ -10,6 +10,7 @@ from bench.core.spec import Encoding
 from bench.tasks.base import Arrays, Metric, Task
 
 PICTURE_SIZE = (128, 192)
+WORST = 3  # images that each run keeps a picture of
 
 
 class Picture(NamedTuple):

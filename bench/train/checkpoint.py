@@ -13,7 +13,8 @@ from torch import Tensor
 from bench.core.errors import InputError
 from bench.core.files import replacing
 from bench.core.spec import ModelCard
-from bench.models.build import Segmenter, Sources, build
+from bench.models.build import Segmenter, Sources
+from bench.models.for_task import build_for
 from bench.store.project import CHECKPOINT_KEY
 
 FORMAT = 2
@@ -80,8 +81,7 @@ def load_model(file: Path, trust_code: bool = False, code: Path | None = None) -
             f"{file} needs the code {card.model.architecture}, which segbench does not import unasked. If you trust "
             "it, pass --trust-code and run from the folder that holds it."
         )
-    sources = Sources(code=code or Path.cwd())
-    model = build(card.model, len(card.encoding.classes), card.size, sources, blank=True, channels=card.channels)
+    model = build_for(card, Sources(code=code or Path.cwd()), blank=True)
     try:
         model.load_state_dict(stored.tensors)
     except RuntimeError as error:

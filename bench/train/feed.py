@@ -120,9 +120,12 @@ def _resized(images: Tensor, shape: Shape | None) -> Tensor:
 
 
 def _thinned(labels: Tensor, shape: Shape | None) -> Tensor:
-    if shape is None or shape == labels.shape[1:]:
+    if shape is None or shape == labels.shape[1:3]:
         return labels
-    return F.interpolate(labels[:, None].float(), shape, mode="nearest-exact")[:, 0].to(labels.dtype)
+    for axis, new in enumerate(shape, 1):
+        centres = (2 * torch.arange(new, device=labels.device) + 1) * labels.shape[axis] // (2 * new)
+        labels = labels.index_select(axis, centres)
+    return labels
 
 
 def even_batches(positions: NDArray, batch_size: int) -> list[NDArray]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,7 +36,7 @@ class Learner(Protocol):
 
     def validate(self, model: nn.Module, batches: Iterable[Batch]) -> Validation: ...
 
-    def predict(self, model: nn.Module, images: Sequence[ImageSource]) -> Iterator[NDArray]:
+    def predict(self, model: nn.Module, images: Sequence[ImageSource]) -> Iterator[Any]:
         """What `Task.evidence` takes, for each file in turn."""
 
     def picture(self, model: nn.Module, batch: Batch) -> dict[str, NDArray]:

@@ -8,7 +8,7 @@ from trainings import training_of
 
 from bench import export_model
 from bench.core.errors import InputError
-from bench.core.spec import ModelSpec, Recipe
+from bench.core.spec import MASK_RCNN, ModelSpec, Recipe
 from bench.models import vgg
 from bench.models.build import Sources, build, check_weights
 from bench.models.catalogue import BUILT_IN
@@ -19,7 +19,11 @@ from bench.train.checkpoint import load_model, save_model
 from bench.train.feed import Batch
 
 LARGER_TWINS = ("dinov2_base_frozen", "lean_convnext_tiny")  # the same code, with 460 MB more to download
-MODELS = {name: spec for name, (spec, _) in BUILT_IN.items() if name not in LARGER_TWINS} | {
+MODELS = {
+    name: spec
+    for name, (spec, _) in BUILT_IN.items()
+    if name not in LARGER_TWINS and spec.architecture != MASK_RCNN  # tests/tasks/objects has its contract
+} | {
     "window_vgg": ModelSpec(architecture="window_vgg", pretrained=True, options={"window": 32, "stride": 31}),
     "deeplab": ModelSpec(architecture="DeepLabV3Plus", encoder="resnet18"),
     "fpn": ModelSpec(architecture="FPN", encoder="tu-mobilenetv3_small_050"),

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from dataclasses import astuple
+from dataclasses import astuple, replace
 
 import numpy as np
 import pytest
@@ -44,6 +44,17 @@ def test_thin_lines_get_crops_at_full_scale_and_wide_areas_whole_images(details)
     [thin], [wide] = (shaper(150, details[width]).layouts(may_try_both=True) for width in (1, 80))
     assert thin.size == (360, 480) and max(thin.crop) < 360
     assert wide.crop is None and 128 <= max(wide.size) < 480
+
+
+def test_crops_hold_a_large_object_or_give_way_to_whole_images(details):
+    def layout(large_object):
+        plain = shaper(150, details[1])
+        return replace(plain, terms=replace(plain.terms, large_object=large_object)).layouts(may_try_both=False)[0]
+
+    small, medium = layout(30), layout(140)
+    assert small.size == (360, 480) and small.crop == medium.crop
+    assert max(medium.size) < 480 and 1.5 * 140 * max(medium.size) / 480 <= max(medium.crop)
+    assert layout(400).crop is None
 
 
 def test_more_time_gives_more_pixels_and_then_larger_batches(details):

@@ -16,6 +16,7 @@ from bench.data.layouts import (
     lists,
     manifest,
     nnunet,
+    object_folders,
     public,
     regions,
     ultralytics,
@@ -40,29 +41,35 @@ LAYOUTS: dict[str, Callable[[Listing, DataSpec], Found | None]] = {
     "labelme": labelme.find,
     "kaggle": kaggle.find,
     "yolo": ultralytics.find_without_yaml,
+    "instances": object_folders.find,
 }
 
 
-def find_pairs(root: Path, spec: DataSpec) -> Found:
+def find_pairs(root: Path, spec: DataSpec, with_objects: bool = False) -> Found:
     if spec.layout and spec.layout.lower() not in LAYOUTS:
         raise unknown("data.layout", spec.layout, LAYOUTS)
     everything = Listing(root)
     region_files = regions.region_files(everything, spec.region) if spec.region else []
     listing = everything.without({region.path for region in region_files})
-    found = _in_the_first_layout_that_fits(listing, spec)
+    found = _in_the_first_layout_that_fits(listing, spec, with_objects)
     found.class_files = found.class_files or listing.class_files()
     given_splits.settle(found, listing, spec)
+    if with_objects:
+        found.use_object_files()
+    elif found.object_files:
+        found.notes.append("A second mask numbers each image's objects, which --task instance or panoptic would use.")
     if spec.region:
         regions.attach(found, listing, region_files, spec.region)
     found.notes += _unused(found, listing)
     return found
 
 
-def _in_the_first_layout_that_fits(listing: Listing, spec: DataSpec) -> Found:
+def _in_the_first_layout_that_fits(listing: Listing, spec: DataSpec, with_objects: bool) -> Found:
     stated = "manifest" if spec.manifest else "folders" if spec.images or spec.masks or spec.mask_suffix else None
     chosen = spec.layout or stated
     for name in [chosen.lower()] if chosen else LAYOUTS:
-        found = LAYOUTS[name](listing, spec)
+        found = object_folders.find_with_classes(listing, spec) if with_objects and name == "folders" else None
+        found = found or LAYOUTS[name](listing, spec)
         if found and (found.pairs or found.problems):
             return found
     if not chosen and (found := folders.find(listing.with_all_arrays(), spec)):  # a.npy as the mask of a.jpg

@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bench.core.errors import InputError
 from bench.core.spec import DataSpec
@@ -18,6 +19,7 @@ from bench.data.images.source import ImageSource
 from bench.data.layouts.found import Found
 from bench.data.layouts.listing import Listing
 from bench.data.layouts.names import folder_of, split_in, stem_of, words
+from bench.data.masks.patches import Part, patches_by_value
 from bench.data.masks.raw import LabelSource, RawMask, pack
 from bench.data.masks.shapes import CocoShapes, Region
 from bench.data.pairs import Pair
@@ -28,24 +30,40 @@ MOST_DOCUMENTS_SEARCHED = 20
 Document = dict[str, Any]
 
 
+class Segment(NamedTuple):
+    id: int
+    label: int
+    is_thing: bool
+    is_crowd: bool
+
+
 @dataclass(frozen=True)
 class PanopticMask:
     files: tuple[Path, ...]
-    classes: tuple[tuple[int, int], ...]  # segment id and class
-    objects: int
+    segments: tuple[Segment, ...]
+    document: Path
 
     @property
     def variant(self) -> str:
-        return str((self.classes, self.objects))
+        return str([tuple(segment) for segment in self.segments])
 
     def read(self, shape: Shape, page: int | None = None) -> RawMask:
-        ids = pack(np.asarray(to_rgb(read_photo(self.files[0])[0]))[..., ::-1])  # red is the lowest byte
-        present, index = np.unique(ids, return_inverse=True)
-        class_of = dict(self.classes)
-        if unlisted := set(present.tolist()) - class_of.keys() - {0}:
-            raise ValueError(f"the segment {min(unlisted)} is not in its segments_info")
-        classes = np.array([class_of.get(segment, -1) for segment in present.tolist()])[index.reshape(ids.shape)]
-        return RawMask("grey", classes.clip(0).astype(np.uint16), valid=classes >= 0, objects=self.objects)
+        ids = read_segment_ids(self.files[0])
+        listed, parts = {segment.id: segment for segment in self.segments}, []
+        values, valid = np.zeros(ids.shape, np.uint16), ids > 0
+        if 0 in listed:
+            values[~valid], valid[:] = listed[0].label, True
+        for number, patch in patches_by_value(ids):
+            if not (segment := listed.get(number)):
+                raise ValueError(f"the segment {number} is not in its segments_info")
+            patch.paint(values, segment.label)
+            if segment.is_thing:
+                parts.append(Part(segment.label, patch, segment.is_crowd))
+        return RawMask("grey", values, valid=valid, parts=parts)
+
+
+def read_segment_ids(file: Path) -> NDArray:
+    return pack(np.asarray(to_rgb(read_photo(file)[0]))[..., ::-1])  # red is the lowest byte
 
 
 def find(listing: Listing, spec: DataSpec) -> Found | None:
@@ -99,12 +117,18 @@ def _labels(document: Document, names: list[str]) -> dict[Any, int]:
     return {category["id"]: position.get(str(category["name"]), 0) for category in document["categories"]}
 
 
+def _things(document: Document) -> set[Any]:
+    return {category["id"] for category in document["categories"] if category.get("isthing", 1)}
+
+
 def _add_shapes(found: Found, listing: Listing, file: str, document: Document, names: list[str]) -> None:
     label_of, regions, boxes_only = _labels(document, names), defaultdict(list), set()
+    things = _things(document)
     for number, annotation in enumerate(document["annotations"], 1):
         if outline := annotation.get("segmentation"):
-            name = f"annotation {annotation.get('id', number)}"
-            regions[annotation["image_id"]].append(Region(label_of[annotation["category_id"]], outline, name))
+            name, category = f"annotation {annotation.get('id', number)}", annotation["category_id"]
+            is_crowd, is_stuff = _is_crowd(annotation), category not in things or not label_of[category]
+            regions[annotation["image_id"]].append(Region(label_of[category], outline, name, is_crowd, is_stuff))
         else:
             boxes_only.add(annotation["image_id"])
     if boxes_only and not regions:
@@ -113,16 +137,18 @@ def _add_shapes(found: Found, listing: Listing, file: str, document: Document, n
     def shapes(entry: Document) -> LabelSource | str:
         if entry["id"] in boxes_only:
             return f"an object in {file} has a box but no outline"
-        return CocoShapes(
-            (listing.root / file,), (entry.get("height"), entry.get("width")), tuple(regions[entry["id"]])
-        )
+        stated_shape = entry.get("height"), entry.get("width")
+        return CocoShapes((listing.root / file,), stated_shape, tuple(regions[entry["id"]]))
 
     _add_pairs(found, listing, file, document, shapes)
 
 
+def _is_crowd(annotation: Document) -> bool:
+    return annotation.get("iscrowd") in (1, "1")
+
+
 def _add_segments(found: Found, listing: Listing, file: str, document: Document, names: list[str]) -> None:
-    label_of = _labels(document, names)
-    things = {category["id"] for category in document["categories"] if category.get("isthing", 1)}
+    label_of, things = _labels(document, names), _things(document)
     annotations = {annotation["image_id"]: annotation for annotation in document["annotations"]}
     folders = sorted({folder_of(path) for path in listing.images}, key=lambda folder: "panoptic" not in folder.lower())
     bases = [file[: -len(".json")], *(folder for folder in folders if split_in(folder) in (split_in(file), None))]
@@ -132,9 +158,8 @@ def _add_segments(found: Found, listing: Listing, file: str, document: Document,
         if not (mask := masks.get(entry["id"])):
             return f"its picture of segments in {file} is not found"
         listed = annotations[entry["id"]]["segments_info"]
-        classes = tuple((segment["id"], label_of[segment["category_id"]]) for segment in listed)
-        objects = sum(segment["category_id"] in things and not segment.get("iscrowd") for segment in listed)
-        return PanopticMask((listing.root / mask,), classes, objects)
+        own = (Segment(s["id"], label_of[s["category_id"]], s["category_id"] in things, _is_crowd(s)) for s in listed)
+        return PanopticMask((listing.root / mask,), tuple(own), listing.root / file)
 
     _add_pairs(found, listing.without({mask for mask in masks.values() if mask}), file, document, segments)
 

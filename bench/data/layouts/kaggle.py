@@ -18,7 +18,8 @@ from bench.data.images.source import ImageSource, as_levels
 from bench.data.layouts.found import Found
 from bench.data.layouts.listing import Listing
 from bench.data.layouts.names import folder_of, naturally, path_parts, split_in, stem_of, without_suffix
-from bench.data.masks.files import layered
+from bench.data.masks.files import joined
+from bench.data.masks.patches import Part, Patch
 from bench.data.masks.raw import RawMask
 from bench.data.pairs import Pair
 from bench.data.tables import TABLE_SUFFIXES, Row, read_rows
@@ -46,8 +47,8 @@ class RunLengths:
         return str(([label for label, _ in self.regions], self.are_objects, self.along_rows))
 
     def read(self, shape: Shape, page: int | None = None) -> RawMask:
-        values, drawn = layered(shape, ((label, self._decoded(runs, shape)) for label, runs in self.regions))
-        return RawMask("grey", values, objects=drawn if self.are_objects else None)
+        parts = [Part(label, Patch.of(self._decoded(runs, shape))) for label, runs in self.regions]
+        return joined(shape, parts, self.are_objects)
 
     def _decoded(self, runs: str, shape: Shape) -> NDArray:
         if not re.fullmatch(r"[\d\s]+", runs) or len(numbers := np.array(runs.split(), float)) % 2:

@@ -19,6 +19,7 @@ from bench.data.images.source import ImageSource
 from bench.data.layouts.found import NO_IMAGE, Found
 from bench.data.layouts.listing import Listing
 from bench.data.layouts.names import folder_of, split_in, without_suffix
+from bench.data.masks.patches import Part, Patch, union
 from bench.data.masks.raw import RawMask
 from bench.data.masks.shapes import check_stated_shape, checked_points
 from bench.data.pairs import Pair
@@ -41,40 +42,47 @@ class LabelMeShapes:
     def read(self, shape: Shape, page: int | None = None) -> RawMask:
         document = read_json(self.files[0])
         check_stated_shape(document.get("imageHeight"), document.get("imageWidth"), shape)
-        canvas, objects = Image.new("I", shape[::-1]), set()
+        values, objects = np.zeros(shape, np.uint16), dict[Any, Part]()
         for number, drawn in enumerate(document["shapes"], 1):
             name = str(drawn.get("label"))
             try:
-                _draw(canvas, drawn, 0 if is_background(name) else self.names.index(name))
+                label, patch = 0 if is_background(name) else self.names.index(name), _drawn(drawn, shape)
             except (KeyError, TypeError, IndexError):
                 raise ValueError(f"shape {number}, '{name}', is incomplete") from None
             except ValueError as error:
                 raise ValueError(f"shape {number}, '{name}': {error}") from None
-            if not is_background(name) and name != "__ignore__":  # shapes of one group are parts of one object
-                objects.add(number if drawn.get("group_id") is None else (name, str(drawn["group_id"])))
-        return RawMask("grey", np.asarray(canvas).astype(np.uint16), objects=len(objects))
+            patch.paint(values, label)
+            if is_background(name) or name == "__ignore__":  # it cuts a hole in what is under it
+                objects = {key: part._replace(patch=part.patch.without(patch)) for key, part in objects.items()}
+            else:  # shapes of one group are pieces of one object
+                key = number if drawn.get("group_id") is None else (name, str(drawn["group_id"]))
+                objects[key] = Part(label, union([objects[key].patch, patch]) if key in objects else patch)
+        return RawMask("grey", values, parts=[part for part in objects.values() if part.patch.area])
 
 
-def _draw(canvas: Image.Image, shape: dict[str, Any], label: int) -> None:
+def _drawn(outline: dict[str, Any], shape: Shape) -> Patch:
+    points = [(x, y) for x, y in checked_points(outline["points"], shape).tolist()]
+    canvas = Image.new("1", shape[::-1])
     draw = ImageDraw.Draw(canvas)
-    points = [(x, y) for x, y in checked_points(shape["points"], canvas.size).tolist()]
-    match shape.get("shape_type") or "polygon":
+    match outline.get("shape_type") or "polygon":
         case "polygon" | "oriented_rectangle":
-            draw.polygon(points, label, label)
+            draw.polygon(points, 1, 1)
         case "rectangle":
             xs, ys = zip(*points)
-            draw.rectangle((min(xs), min(ys), max(xs), max(ys)), label)
+            draw.rectangle((min(xs), min(ys), max(xs), max(ys)), 1)
         case "circle":
-            draw.circle(points[0], math.dist(points[0], points[1]), label)
+            draw.circle(points[0], math.dist(points[0], points[1]), 1)
         case "point":
-            draw.circle(points[0], POINT_RADIUS, label)
+            draw.circle(points[0], POINT_RADIUS, 1)
         case "line" | "linestrip":
-            draw.line(points, label, LINE_WIDTH)
+            draw.line(points, 1, LINE_WIDTH)
         case "mask":
-            with open_image(io.BytesIO(base64.b64decode(shape["mask"]))) as patch:
-                draw.bitmap((int(points[0][0]), int(points[0][1])), Image.fromarray(np.asarray(patch) > 0), label)
+            with open_image(io.BytesIO(base64.b64decode(outline["mask"]))) as bitmap:
+                draw.bitmap((int(points[0][0]), int(points[0][1])), Image.fromarray(np.asarray(bitmap) > 0), 1)
         case other:
             raise ValueError(f"the shape type '{other}' is not known")
+    left, top, right, bottom = canvas.getbbox() or (0, 0, 1, 1)
+    return Patch.of(np.asarray(canvas.crop((left, top, right, bottom)).convert("L")) > 0, top, left)
 
 
 def find(listing: Listing, spec: DataSpec) -> Found | None:

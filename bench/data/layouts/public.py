@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
@@ -49,6 +50,10 @@ def _join(listing: Listing, description: str, images: dict[str, str], masks: dic
     return found
 
 
+def _object_files(listing: Listing, images: dict[str, str], files: dict[str, str]) -> dict[str, Path]:
+    return {path: listing.root / files[key] for key, path in images.items() if key in files}
+
+
 def _report_unmasked(found: Found, images: dict[str, str], masks: dict[str, str]) -> None:
     for key, path in images.items():
         if key not in masks and "train_extra" not in path:  # Cityscapes labels those only coarsely
@@ -68,6 +73,8 @@ def voc(listing: Listing, spec: DataSpec) -> Found | None:
             f"{listing.root} has masks in the VOC layout, but no JPEGImages. In CVAT, tick 'Save images'."
         )
     found = _join(listing, "Pascal VOC", images, masks)
+    objects = _under(listing, "segmentationobject") | _under(listing, "segmentationobjectpng")
+    found.object_files = _object_files(listing, images, objects)
     texts = listing.with_suffix(".txt")
     own = [file for file in texts if "imagesets/segmentation" in fold(file)]
     split_lists = own or [file for file in texts if "imagesets/" not in fold(file)]
@@ -95,6 +102,8 @@ def cityscapes(listing: Listing, spec: DataSpec) -> Found | None:
     found.pairs = [replace(pair, split=split_in(folder_of(pair.name))) for pair in found.pairs]
     found.lone_masks = {}  # their names are not those of predictions, so they can only be named
     _report_unmasked(found, images, masks)
+    found.object_files = _object_files(listing, images, ending("_gtfine_instanceids"))
+    found.first_object_number = 1000
     ids = CITYSCAPES_IDS if full else range(len(CITYSCAPES_IDS))
     found.table = ClassTable.of("Cityscapes' class list", dict(zip(ids, CITYSCAPES_CLASSES.split(","))))
     found.void = (*(value for value in range(34) if full and value not in ids), 255)

@@ -114,11 +114,13 @@ def label_sources(masks: Masks, root: Path, found: Found, are_stated: bool) -> d
         classes = ["background", *sorted((name for name in counts if not is_background(name)), key=naturally)]
         found.table = ClassTable.of("the masks' files and folders", dict(enumerate(_as_written(classes, names))))
         id_of = {name: index for index, name in enumerate(classes)}
-    found.notes.append(f"An image's masks are joined, with a file for each {'class' if are_classes else 'object'}.")
+    repeats_a_class = any(len({names[mask] for mask in masks[image]}) < len(masks[image]) for image in several)
+    are_objects = repeats_a_class or not are_classes
+    found.notes.append(f"An image's masks are joined, with a file for each {'object' if are_objects else 'class'}.")
 
     def joined(own: list[Place]) -> MaskParts:
         ids = [id_of.get(names[mask], 0) for mask in own] if are_classes else range(1, len(own) + 1)
-        return MaskParts(tuple(root / mask.path for mask in own), tuple(ids), are_objects=not are_classes)
+        return MaskParts(tuple(root / mask.path for mask in own), tuple(ids), are_objects, are_classes)
 
     return {image: joined(sorted(own, key=lambda mask: naturally(mask.path))) for image, own in masks.items()}
 

@@ -46,12 +46,9 @@ class YoloPolygons:
                 if row[0] not in self.ids or max(row[1:]) > 1.5:
                     raise ValueError(f"line {number} needs the id of a named class, and coordinates from 0 to 1")
                 points = np.array(row[1:]).reshape(-1, 2) * shape[::-1]
-                regions.append(Region(int(row[0]) + 1, [points.ravel().tolist()], f"line {number}"))
-        drawn = draw(tuple(regions), shape)
-        values = drawn.values.clip(0, 1) if len(self.ids) == 1 else drawn.values
-        if len(self.ids) > 1:
-            values = np.where(values, values - 1, max(self.ids) + 1)
-        return RawMask("grey", values, objects=drawn.objects)
+                label = int(row[0]) if len(self.ids) > 1 else 1
+                regions.append(Region(label, [points.ravel().tolist()], f"line {number}"))
+        return draw(tuple(regions), shape, background=max(self.ids) + 1 if len(self.ids) > 1 else 0)
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,6 @@
 """Labels that are stored as pixels: in one file, in a file for each object or class, or nowhere."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +10,7 @@ from PIL import Image
 from bench.data.images.arrays import Levels, count_pages, read_levels
 from bench.data.images.geometry import Shape
 from bench.data.images.photos import is_deep, read_photo
+from bench.data.masks.patches import Part, Patch, layered
 from bench.data.masks.raw import TRANSPARENT, RawMask, channels, histogram, is_grey, pack
 
 MOST_PAGES_OF_CLASSES = 64
@@ -42,22 +42,27 @@ class MaskParts:
     files: tuple[Path, ...]
     ids: tuple[int, ...]  # the value that each file's foreground gets
     are_objects: bool = False
+    has_classes: bool = False  # if not, the ids only number the objects
 
     @property
     def variant(self) -> str:
         return str((self.ids, self.are_objects))
 
     def read(self, shape: Shape, page: int | None = None) -> RawMask:
-        def part(file: Path) -> NDArray:
+        def patch(file: Path) -> Patch:
             inside = foreground(MaskFile(file).read(page=page))
             if inside is None:
                 raise ValueError(f"{file.name} is one of several masks of the image, but holds more than two values")
             if inside.shape != shape:
                 raise ValueError("the image is {}×{}, but {} is {}×{}".format(*shape, file.name, *inside.shape))
-            return inside
+            return Patch.of(inside)
 
-        values, drawn = layered(shape, zip(self.ids, map(part, self.files)))
-        return RawMask("grey", values, objects=drawn if self.are_objects else None)
+        return joined(shape, [Part(value, patch(file)) for value, file in zip(self.ids, self.files)], self.are_objects)
+
+
+def joined(shape: Shape, parts: list[Part], are_objects: bool) -> RawMask:
+    objects = [part for part in parts if part.patch.area] if are_objects else None
+    return RawMask("grey", layered(shape, parts), parts=objects)
 
 
 def foreground(mask: RawMask) -> NDArray | None:
@@ -72,18 +77,6 @@ def foreground(mask: RawMask) -> NDArray | None:
     is_in_between = (brightness > 32) & (brightness < brightness.max() - 32)
     is_blurred_binary = is_in_between.sum() <= is_bright.sum() and (mask.lossy or brightness.max() == 255)
     return is_bright if is_blurred_binary else None
-
-
-def layered(shape: Shape, regions: Iterable[tuple[int, NDArray]]) -> tuple[NDArray, int]:
-    """Each region's id where it lies, the smallest on top, and how many are not empty. One is held at a time."""
-    values, drawn = np.zeros(shape, np.uint16), 0
-    area_on_top = np.full(shape, np.iinfo(np.int32).max, np.int32)
-    for value, inside in regions:
-        area = np.count_nonzero(inside)
-        shows = inside & (area <= area_on_top)
-        values[shows], area_on_top[shows] = value, area
-        drawn += bool(area)
-    return values, drawn
 
 
 def is_stack(file: Path) -> bool:
@@ -135,8 +128,8 @@ def _from_levels(levels: Levels) -> RawMask:
             raise ValueError(
                 "its bands overlap too much to be classes. If they are slices, save them as the first axis"
             )
-        planes = enumerate((plane != 0 for plane in values.transpose(2, 0, 1)), 1)
-        return RawMask("grey", layered(values.shape[:2], planes)[0], planes=values.shape[2])
+        parts = [Part(number, Patch.of(plane != 0)) for number, plane in enumerate(values.transpose(2, 0, 1), 1)]
+        return replace(joined(values.shape[:2], parts, are_objects=True), planes=values.shape[2])
     if values.shape[2] == 3 and 0 <= values.min() <= values.max() <= 255:
         return _from_picture(Image.fromarray(np.ascontiguousarray(values, np.uint8)))
     raise ValueError(f"its {values.shape[2]} bands are neither colours nor a binary band for each class")

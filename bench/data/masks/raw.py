@@ -1,5 +1,6 @@
 """A mask's values as they are stored: ids, palette indices or colours."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Protocol
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 
 from bench.core.spec import Colour
 from bench.data.images.geometry import Shape
+from bench.data.masks.patches import Part
 
 Kind = Literal["grey", "palette", "colour"]
 TRANSPARENT = 1 << 24
@@ -23,7 +25,7 @@ class RawMask:
     lossy: bool = False
     valid: NDArray | None = None  # where the values count, if not everywhere
     planes: int = 0  # the binary bands that it was joined from, which are its ids from 1 on
-    objects: int | None = None  # how many, if its source tells them apart
+    parts: Sequence[Part] | None = None  # each object or plane, whole, if its source tells them apart
 
     @property
     def colours(self) -> NDArray:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bench.data.images.geometry import Shape
+from bench.data.masks.patches import Part, Patch, layered
 from bench.data.masks.raw import RawMask
 
 FURTHEST_POINT = 10  # image sizes from the image
@@ -17,6 +18,8 @@ class Region(NamedTuple):
     label: int
     outline: Any  # as a COCO segmentation
     name: str  # for messages
+    is_crowd: bool = False
+    is_stuff: bool = False
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,10 @@ class CocoShapes:
     files: tuple[Path, ...]
     stated_shape: tuple[Any, Any]
     regions: tuple[Region, ...]
+
+    @property
+    def document(self) -> Path:
+        return self.files[0]
 
     @property
     def variant(self) -> str:
@@ -55,26 +62,23 @@ def checked_points(coordinates: Any, shape: Shape) -> NDArray:
     return points
 
 
-def draw(regions: tuple[Region, ...], shape: Shape) -> RawMask:
-    from pycocotools import mask as rle
-
-    encoded = []
-    for region in regions:
-        try:
-            if runs := _encoded(region.outline, shape):
-                encoded.append((region.label, runs))
-        except ValueError as error:
-            raise ValueError(f"{region.name}: {error}") from None
-        except (KeyError, TypeError):
-            raise ValueError(f"{region.name} is neither polygons nor a run-length mask") from None
-    values = np.zeros(shape, np.uint16)
-    for label, runs in sorted(encoded, key=lambda item: -int(rle.area(item[1]))):  # small objects stay on top
-        values[rle.decode(runs).astype(bool)] = label
-    return RawMask("grey", values, objects=len(encoded))
+def draw(regions: tuple[Region, ...], shape: Shape, background: int = 0) -> RawMask:
+    parts = [Part(region.label, patch_of(region.outline, shape, region.name), region.is_crowd) for region in regions]
+    objects = [part for part, region in zip(parts, regions) if part.patch.area and not region.is_stuff]
+    return RawMask("grey", layered(shape, parts, background), parts=objects)
 
 
-def _encoded(outline: Any, shape: Shape) -> Any:
-    """pycocotools' own run lengths, or None for an outline without an area."""
+def patch_of(outline: Any, shape: Shape, name: str) -> Patch:
+    """`outline` is a COCO segmentation, and `name` is for messages."""
+    try:
+        return Patch.from_runs(_run_lengths(outline, shape), shape[0])
+    except (ValueError, OverflowError) as error:
+        raise ValueError(f"{name}: {error}") from None
+    except (KeyError, TypeError):
+        raise ValueError(f"{name} is neither polygons nor a run-length mask") from None
+
+
+def _run_lengths(outline: Any, shape: Shape) -> list[int]:
     from pycocotools import mask as rle
 
     if isinstance(outline, list):
@@ -82,13 +86,13 @@ def _encoded(outline: Any, shape: Shape) -> Any:
         polygons = [checked_points(part, shape) for part in ([outline] if is_one_polygon else outline)]
         # pycocotools would take a polygon of two points for a box.
         flat = [points.ravel().tolist() for points in polygons if len(points) >= 3]
-        return rle.merge(rle.frPyObjects(flat, *shape)) if flat else None
+        return _unpacked(rle.merge(rle.frPyObjects(flat, *shape))["counts"].decode()) if flat else []
     (height, width), counts = outline["size"], outline["counts"]
     check_stated_shape(height, width, shape)
     lengths = _unpacked(counts) if isinstance(counts, str) else [int(length) for length in counts]
     if min(lengths, default=0) < 0 or sum(lengths) != shape[0] * shape[1]:
         raise ValueError(f"its runs cover {sum(lengths):,} pixels, but the image has {shape[0] * shape[1]:,}")
-    return rle.frPyObjects({"size": list(shape), "counts": lengths}, *shape)
+    return lengths
 
 
 def _unpacked(text: str) -> list[int]:

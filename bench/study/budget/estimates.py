@@ -90,7 +90,7 @@ class Handling:
         dataset, task = context.dataset, context.task
         decoding = scoring = pixels = 0.0
         for sample in (dataset.samples[index] for index in dataset.indices("val")):
-            truth = dataset.reader.read(sample.pair, sample.shape)
+            truth = task.truth(dataset.reader, sample)
             started = time.perf_counter()
             task.encode(dataset, sample)
             decoded = time.perf_counter()

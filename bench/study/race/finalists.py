@@ -23,7 +23,7 @@ def fair_command(context: Context, best_first: list[Lane]) -> str:
     is_built_in = str(context.options.study).lower() == "auto"
     options = replace(
         context.options,
-        study="unet" if is_built_in else context.options.study,
+        study=(context.settings.task if context.task.has_objects else "unet") if is_built_in else context.options.study,
         models=list(dict.fromkeys(names))[:FINALISTS],
         size=winner.size,
         budget=TIMES_THE_BUDGET * (context.settings.budget or 0),

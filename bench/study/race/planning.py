@@ -25,6 +25,7 @@ from bench.workers.jobs import Checked
 TRAIN_AND_TEST = "train a model and score the test split"
 REFERENCE_WORK = 13  # teraFLOP, or 80 seconds of two cores. The next line is for so much, and grows with more.
 WANTED_STEPS, VALIDATION_IMAGES, VALIDATION_SCORES = 550, 24, 24e6
+WANTED_STEPS_FOR_OBJECTS = 1600
 BOTH_LAYOUTS_FROM = 40  # teraFLOP
 FEWEST_VALIDATION_IMAGES = 8
 COMMON = {"epochs": 10_000, "patience": 12, "plateau_patience": 4, "weight_decay": 0.05}
@@ -78,6 +79,7 @@ class _Planner:
         self.context, self.scheduler, self.clock, self.checked = context, scheduler, clock, checked
         self.work = max(1, clock.left) * checked.flops / 1e12
         self.notes: list[str] = []
+        self.objects = context.task.object_sizes(context.dataset, context.dataset.size)
         recipe = context.settings.recipe
         self.stated = recipe.model_dump(include=recipe.model_fields_set)
         self.earlier = {} if context.options.rerun else _best_of_earlier_races(context)
@@ -90,7 +92,10 @@ class _Planner:
         waiting = [name for name in entries if JOINS_AT.get(name, 0) > self.work and name not in has_raced]
         if waiting:
             self.notes.append(f"A larger budget would also try {', '.join(waiting)}.")
-        return {name: entry for name, entry in entries.items() if name not in waiting}
+        side = self.objects.usual_side if self.objects else math.inf
+        if coarse := [name for name, entry in entries.items() if side < prior_for(entry.model).least_object_side]:
+            self.notes.append(f"The objects are too small for the coarse features of {', '.join(coarse)}.")
+        return {name: entry for name, entry in entries.items() if name not in waiting + coarse}
 
     def time(self, entry: Entry) -> Speed | None:
         context, prior = self.context, prior_for(entry.model)
@@ -128,7 +133,8 @@ class _Planner:
         wanted = max(FEWEST_VALIDATION_IMAGES, round(VALIDATION_IMAGES * (self.work / REFERENCE_WORK) ** 0.35))
         return Terms(
             seconds=self.clock.left,
-            wanted_steps=WANTED_STEPS * min(2, (self.work / REFERENCE_WORK) ** 0.2),
+            wanted_steps=(WANTED_STEPS_FOR_OBJECTS if self.objects else WANTED_STEPS)
+            * min(2, (self.work / REFERENCE_WORK) ** 0.2),
             canvas=dataset.size,
             scale=dataset.scale,
             training_rows=len(cache.rows_of(fold.train)),
@@ -137,6 +143,7 @@ class _Planner:
             is_tiled=dataset.spec.crop,
             handling=handling,
             detail=Detail(dataset),
+            large_object=self.objects.large_side if self.objects else 0,
         )
 
     def _candidates(self, entry: Entry, shaper: Shaper, layouts: list[Layout]) -> list[Candidate]:
@@ -161,6 +168,8 @@ class _Planner:
             changes["first_images"] = (earlier.spec.recipe.first_images or 1) + int(
                 drawn / shaping.DRAWS_FOR_EACH_IMAGE
             )
+        if self.context.task.has_objects:
+            del changes["loss_stride"]
         recipe = Recipe().changed(changes | self.stated | entry.changes)
         spec = self.context.run_spec(
             entry,
@@ -175,7 +184,8 @@ class _Planner:
 
     def _validation_size(self, terms: Terms) -> Shape:
         """Every third or fifth label, and so on: an odd step keeps to the pixels' centres."""
-        scores = terms.validation_rows * math.prod(terms.canvas) * len(self.context.dataset.reader.encoding.classes)
+        encoding = self.context.dataset.reader.encoding
+        scores = terms.validation_rows * math.prod(terms.canvas) * len(encoding.stuff)
         step = math.ceil(math.sqrt(scores / (VALIDATION_SCORES * max(1, self.work / REFERENCE_WORK)))) // 2 * 2 + 1
         return -(-terms.canvas[0] // step), -(-terms.canvas[1] // step)
 

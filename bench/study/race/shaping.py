@@ -19,8 +19,18 @@ BATCH_SIZES = (4, 8, 16)
 LARGEST_TRAINED_SIDE, SMALLEST_CROP_SIDE = 512, 96
 MOST_PIXELS_IN_A_BATCH = 1 << 21
 FIRST_IMAGES, DRAWS_FOR_EACH_IMAGE = 24, 6  # as `train.order` lets them join
-# Shares of the labels' detail. Whole images need no crops above the first, and stand no chance below the second.
-ENOUGH_DETAIL, TOO_LITTLE_DETAIL = 0.97, 0.75
+CROP_FOR_AN_OBJECT = 1.5  # times a large one's side
+
+
+class NeededDetail(NamedTuple):
+    """Shares of the labels' detail."""
+
+    enough: float  # for whole images to need no crops
+    least: float  # for them to stand a chance
+
+
+FOR_CLASSES = NeededDetail(0.97, 0.75)
+FOR_OBJECTS = NeededDetail(0.99, 0.9)  # more, since AP asks for IoUs up to 0.95
 
 
 class Layout(NamedTuple):
@@ -46,6 +56,11 @@ class Terms:
     is_tiled: bool  # so that an image's rows are all decoded at once
     handling: Handling
     detail: Detail
+    large_object: float = 0.0  # its side on the canvas, for a task that finds objects
+
+    @property
+    def needed_detail(self) -> NeededDetail:
+        return FOR_OBJECTS if self.large_object else FOR_CLASSES
 
 
 @dataclass(frozen=True)
@@ -59,10 +74,10 @@ class Shaper:
     def layouts(self, may_try_both: bool) -> list[Layout]:
         """Whole images, crops of larger ones, or both, for the race to tell. None, if the time is too short."""
         whole = self._best([Layout(size, self.stated_crop) for size in self._sizes() if self._may_train_whole(size)])
-        if self.speed.timing.has_frozen_encoder or self.stated_crop or (whole and self._kept(whole) >= ENOUGH_DETAIL):
+        if self.speed.timing.has_frozen_encoder or self.stated_crop or (whole and self._is_detailed(whole)):
             return [whole] if whole else []
         crops = self._crops(whole)
-        if may_try_both and whole and crops and self._kept(whole) >= TOO_LITTLE_DETAIL:
+        if may_try_both and whole and crops and self._kept(whole) >= self.terms.needed_detail.least:
             return [whole, crops]
         return [layout] if (layout := crops or whole) else []
 
@@ -84,11 +99,20 @@ class Shaper:
     def _kept(self, layout: Layout) -> float:
         return self.terms.detail.kept(self.terms.scale * max(layout.size) / max(self.terms.canvas))
 
+    def _is_detailed(self, layout: Layout) -> bool:
+        return self._kept(layout) >= self.terms.needed_detail.enough
+
+    def _crops_hold_objects(self, size: Shape) -> bool:
+        needed = CROP_FOR_AN_OBJECT * self.terms.large_object * max(size) / max(self.terms.canvas)
+        crops = self._best(list(_crops_of(size)))
+        return needed <= (max(crops.trained) if crops else 0)
+
     def _crops(self, whole: Layout | None) -> Layout | None:
         """At the least size that keeps the detail, or else the largest whose test and validation there is time for."""
         larger = [size for size in self._sizes() if not whole or max(size) > 1.3 * max(whole.size)]
         affordable = [Layout(size) for size in larger if self._can_score(size) and max(size) <= max(self.terms.canvas)]
-        detailed = [layout for layout in affordable if self._kept(layout) >= ENOUGH_DETAIL]
+        affordable = [layout for layout in affordable if self._crops_hold_objects(layout.size)]
+        detailed = [layout for layout in affordable if self._is_detailed(layout)]
         if whole and not affordable:
             return None
         size = detailed[-1].size if detailed else affordable[0].size if affordable else larger[-1]

@@ -1,20 +1,20 @@
 """The one working size that a race decodes at. Its candidates see smaller copies, and are validated on its labels."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bench.core.spec import VOID
+from bench.core.spec import MAX_CLASSES, VOID
 from bench.core.threads import in_threads
 from bench.data.dataset import Dataset
-from bench.data.images.geometry import Shape, scaled
+from bench.data.images.geometry import Shape
 from bench.data.summary import telling_samples
 
 MASKS_READ, PIXELS_READ = (3, 8), 5e7
 POINTS_IN_A_MASK = 1 << 15
-ALWAYS_KEPT_SIDE, LARGEST_WHOLE_SIDE, TILE_SIDE = 1024, 2048, 512
+REGIONS = 2 * MAX_CLASSES  # classes and objects that are counted apart
+ALWAYS_KEPT_SIDE, LARGEST_WHOLE_SIDE = 1024, 2048
 NEARLY_ALL = 0.95
 SCALES = 2 ** (-np.arange(15) / 2)  # from 1 to 1/128
 
@@ -24,19 +24,19 @@ class Detail:
 
     def __init__(self, dataset: Dataset) -> None:
         training = dataset.indices("train")
-        classes = len(dataset.reader.encoding.classes)
-        hits, union = np.zeros((2, len(SCALES), classes))
+        hits, union = np.zeros((2, len(SCALES), REGIONS))
         count = int(np.clip(PIXELS_READ / math.prod(dataset.typical_shape), *MASKS_READ))
         samples = [dataset.samples[training[at]] for at in telling_samples(dataset.pixels[training], count)]
-        for labels in in_threads(lambda sample: dataset.reader.read(sample.pair, sample.shape), samples, ahead=2):
+        for labels in in_threads(lambda sample: dataset.reader.regions(sample.pair, sample.shape), samples, ahead=2):
+            labels = np.where(labels == VOID, VOID, labels % REGIONS)
             points = np.random.default_rng(0).integers(labels.shape, size=(POINTS_IN_A_MASK, 2))
             truth = labels[tuple(points.T)]
             for level, scale in enumerate(SCALES):
                 coarse = labels[tuple(_at_centres_of_cells(points, labels.shape, scale).T)]
                 counts = (truth != VOID) & (coarse != VOID)
-                agreed = np.bincount(truth[counts & (truth == coarse)], minlength=classes)
+                agreed = np.bincount(truth[counts & (truth == coarse)], minlength=REGIONS)
                 hits[level] += agreed
-                union[level] += np.bincount(np.append(truth[counts], coarse[counts]), minlength=classes) - agreed
+                union[level] += np.bincount(np.append(truth[counts], coarse[counts]), minlength=REGIONS) - agreed
         self.by_scale = np.minimum.accumulate((hits / union.clip(min=1)).sum(1) / (union > 0).sum(1).clip(min=1))
 
     def kept(self, scale: float) -> float:
@@ -60,8 +60,4 @@ def race_view(dataset: Dataset) -> Dataset:
     scale = min(1, ALWAYS_KEPT_SIDE / longest)
     if scale < 1:
         scale = max(scale, Detail(dataset).least_scale(NEARLY_ALL))
-    height, width = (max(16, side) for side in scaled(dataset.typical_shape, scale))
-    if max(height, width) <= LARGEST_WHOLE_SIDE:
-        return dataset.at_size((height, width))
-    tiles = {"crop": True, "crop_scale": round(scale, 3), "size": (min(height, TILE_SIDE), min(width, TILE_SIDE))}
-    return replace(dataset, spec=dataset.spec.model_copy(update=tiles))
+    return dataset.at_scale(scale, LARGEST_WHOLE_SIDE)

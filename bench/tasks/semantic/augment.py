@@ -60,9 +60,11 @@ def _sampled_features(features: Tensor, transforms: Tensor) -> Tensor:
 
 
 def _nearest(labels: Tensor, shape: Sequence[int], transforms: Tensor) -> Tensor:
-    height, width = labels.shape[1:]
+    """Labels may have several planes, on a last axis."""
+    count, height, width, *planes = labels.shape
     rows, columns = (centres.floor().long() for centres in _centres((height, width), shape, transforms))
     inside = ((rows >= 0) & (rows < height))[:, :, None] & ((columns >= 0) & (columns < width))[:, None]
-    labels = labels.gather(1, rows.clamp(0, height - 1)[:, :, None].expand(-1, -1, width))
-    labels = labels.gather(2, columns.clamp(0, width - 1)[:, None].expand(-1, shape[0], -1))
-    return labels.masked_fill(~inside, VOID)
+    pixels = rows.clamp(0, height - 1)[:, :, None] * width + columns.clamp(0, width - 1)[:, None]
+    flat = labels.reshape(count, height * width, -1)
+    taken = flat.gather(1, pixels.view(count, -1, 1).expand(-1, -1, flat.shape[2]))
+    return taken.masked_fill(~inside.view(count, -1, 1), VOID).view(count, *shape, *planes)

@@ -13,10 +13,8 @@ from bench.data.held_out import HeldOut
 from bench.data.images.geometry import fitted, resize_labels
 from bench.data.images.pixels import read_picture
 from bench.tasks.base import Arrays, Evidence
-from bench.tasks.pictures import PICTURE_SIZE, Picture, Pictures
+from bench.tasks.pictures import PICTURE_SIZE, WORST, Picture, Pictures
 from bench.tasks.semantic import metrics
-
-WORST = 3
 
 
 class _Counted(NamedTuple):

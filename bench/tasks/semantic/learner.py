@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from numpy.typing import NDArray
@@ -15,31 +14,20 @@ from bench.data.images.geometry import Shape, fitted, resize_labels
 from bench.data.images.pixels import as_picture
 from bench.data.images.source import ImageSource
 from bench.tasks.base import Arrays
+from bench.tasks.common_learner import CommonLearner
 from bench.tasks.pictures import PICTURE_SIZE, Picture, Pictures
-from bench.tasks.semantic import metrics, rates
-from bench.tasks.semantic.augment import Augment, draw_transforms
+from bench.tasks.semantic import metrics
 from bench.tasks.semantic.foreground import background_of
 from bench.tasks.semantic.loss import segmentation_loss
 from bench.tasks.semantic.predictor import Predictor
 from bench.train.device import Device
 from bench.train.feed import Batch
 from bench.train.learner import Validation
-from bench.train.optimizer import ParameterGroup
 
 
-class SemanticLearner:
+class SemanticLearner(CommonLearner):
     def __init__(self, card: ModelCard, recipe: Recipe, device: Device) -> None:
-        self.card, self.recipe, self.device = card, recipe, device
-        self.transform = Augment(device.where, card.channels, recipe.loss_stride)
-
-    def parameter_groups(self, model: nn.Module) -> list[ParameterGroup]:
-        return rates.parameter_groups(model, self.card, self.recipe)
-
-    def draw_augmentation(self, count: int, rng: np.random.Generator) -> NDArray:
-        return draw_transforms(count, self.recipe, rng)
-
-    def augment(self, batch: Batch, draws: Tensor) -> Batch:
-        return self.transform(batch, draws)
+        super().__init__(card, recipe, device, recipe.loss_stride)
 
     def loss(self, model: nn.Module, batch: Batch) -> Tensor:
         with self.device.autocast():

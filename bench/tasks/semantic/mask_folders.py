@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,7 @@ from bench.core.identity import digest
 from bench.core.spec import DataSpec
 from bench.core.threads import in_threads
 from bench.data.bad_files import BadFiles
+from bench.data.classfile import ClassTable
 from bench.data.dataset import class_table, stated_colours
 from bench.data.images.geometry import Shape
 from bench.data.layouts import find_pairs, regions
@@ -24,7 +25,8 @@ from bench.data.layouts.names import without_suffix
 from bench.data.layouts.roles import bare_stem
 from bench.data.layouts.unread import NothingPairs
 from bench.data.pairs import Pair
-from bench.data.survey import survey
+from bench.data.survey import Survey, survey
+from bench.tasks.base import as_json
 from bench.tasks.semantic import metrics
 from bench.tasks.semantic.class_reader import ClassReader
 from bench.tasks.semantic.foreground import background_of
@@ -45,9 +47,15 @@ class Predictions:
         return in_threads(lambda mask: self.reader.read(mask, (0, 0)), self.masks)
 
 
-def _masks_in(listing: Listing) -> list[Pair]:
-    paths = [path for path in listing.images if not path.endswith(OVERLAY_SUFFIX)]
-    return [Pair.of_files(listing.root, path, path) for path in paths]
+class Truth(NamedTuple):
+    survey: Survey
+    table: ClassTable | None
+    void: tuple[int, ...]
+    left_out: list[str]  # sentences that name whatever else in the folder is not scored
+
+
+def masks_in(listing: Listing) -> list[str]:
+    return [path for path in listing.images if not path.endswith(OVERLAY_SUFFIX)]
 
 
 def _endings(path: str) -> list[str]:
@@ -56,12 +64,12 @@ def _endings(path: str) -> list[str]:
     return ["/".join(parts[start:]) for start in range(len(parts))]
 
 
-def _match(folder: Path, truths: Sequence[Pair]) -> dict[str, Pair]:
-    """By the name of the true pair, which the pages of a stack share."""
+def match_names(predicted: list[str], truths: Sequence[Pair], demand: str) -> dict[str, str]:
+    """A path of `predicted` by the name of each true pair, which the pages of a stack share."""
     by_ending = defaultdict(list)
-    for mask in _masks_in(Listing(folder)):
-        for ending in _endings(mask.name):
-            by_ending[ending].append(mask)
+    for path in predicted:
+        for ending in _endings(path):
+            by_ending[ending].append(path)
     matched, problems = {}, []
     for name, truth in {truth.name: truth for truth in truths}.items():
         endings = _endings(name)
@@ -70,21 +78,22 @@ def _match(folder: Path, truths: Sequence[Pair]) -> dict[str, Pair]:
         options = [by_ending[key] for key in (*endings, *map(bare_stem, endings)) if key in by_ending]
         options = options or [by_ending[key] for e in endings for key in (f"{e}_mask", f"{e}_pred") if key in by_ending]
         found = options[0] if options else []
-        found = [mask for mask in found if _endings(mask.name)[0] in endings] or found
+        found = [path for path in found if _endings(path)[0] in endings] or found
         if len(found) != 1 or found[0] in matched:
             problems.append(f"{name} ({'several fit' if found else 'none'})")
         else:
             matched[found[0]] = name
     if problems:
-        raise InputError(f"{folder} needs exactly one predicted mask of the same name for: {some(problems)}.")
-    return {name: mask for mask, name in matched.items()}
+        raise InputError(f"{demand} of the same name for: {some(problems)}.")
+    return {name: path for path, name in matched.items()}
 
 
 def read_predictions(
     folder: Path, truths: Sequence[Pair], shapes: Sequence[Shape], truth: ClassReader, may_add_classes: bool = False
 ) -> Predictions:
     """With `may_add_classes`, the truth may lack some of its dataset's classes. One that is predicted then joins."""
-    mask_of = _match(folder, truths)
+    path_of = match_names(masks_in(Listing(folder)), truths, f"{folder} needs exactly one predicted mask")
+    mask_of = {name: Pair.of_files(folder, path, path) for name, path in path_of.items()}
     surveyed = survey(folder, list(mask_of.values()), None, list(truth.anchors), None)
     position = {(mask.name, mask.image.page): index for index, mask in enumerate(surveyed.pairs)}
     wanted = [(mask_of[pair.name].name, pair.image.page) for pair in truths]
@@ -104,15 +113,15 @@ def read_predictions(
     return Predictions(surveyed.pairs, reader, digest([fact.label_hash for fact in surveyed.facts]))
 
 
-def _find_truth(folder: Path, spec: DataSpec) -> Found:
+def _find_truth(folder: Path, spec: DataSpec, with_objects: bool) -> Found:
     """A labelled dataset, or else a folder that holds masks alone."""
     try:
-        found = find_pairs(folder, spec.model_copy(update={"own_splits": False}))
+        found = find_pairs(folder, spec.model_copy(update={"own_splits": False}), with_objects)
     except NothingPairs:
         listing = Listing(folder)
         region_files = regions.region_files(listing, spec.region) if spec.region else []
-        masks = _masks_in(listing.without({region.path for region in region_files}))
-        found = Found("masks", masks, class_files=listing.class_files())
+        masks = masks_in(listing.without({region.path for region in region_files}))
+        found = Found("masks", [Pair.of_files(folder, path, path) for path in masks], class_files=listing.class_files())
         if spec.region:
             regions.attach(found, listing, region_files, spec.region)
     found.pairs += found.lone_masks.values()  # scoring needs no image
@@ -121,20 +130,20 @@ def _find_truth(folder: Path, spec: DataSpec) -> Found:
     return found
 
 
-def _left_out(found: Found) -> list[str]:
-    """Sentences that name whatever else in the true folder is not scored."""
-    problems = [problem for problem in found.problems if problem not in found.lone_masks]
-    return found.notes + [f"Not scored: {problem}." for problem in problems]
+def read_truth(folder: Path, spec: DataSpec, with_objects: bool = False) -> Truth:
+    found = _find_truth(folder, spec, with_objects)
+    table = class_table(folder, spec, found)
+    surveyed = survey(folder, found.pairs, spec.lossy_masks, stated_colours(table), None)
+    if surveyed.problems:
+        raise BadFiles(folder, surveyed.problems)
+    unscored = [f"Not scored: {problem}." for problem in found.problems if problem not in found.lone_masks]
+    return Truth(surveyed, table, found.void, found.notes + unscored)
 
 
 def score_folders(predicted: Path, true: Path, spec: DataSpec) -> dict[str, Any]:
-    found = _find_truth(true, spec)
-    table, left_out = class_table(true, spec, found), _left_out(found)
-    truths = survey(true, found.pairs, spec.lossy_masks, stated_colours(table), None)
-    if truths.problems:
-        raise BadFiles(true, truths.problems)
+    truths, table, void, left_out = read_truth(true, spec)
     facts = truths.facts
-    reader, notes = interpret(truths, spec, table, found.void, fewest_classes=1)
+    reader, notes = interpret(truths, spec, table, void, fewest_classes=1)
     predictions = read_predictions(predicted, truths.pairs, [fact.shape for fact in facts], reader, not table)
     labels = predictions.reader.encoding.names
 
@@ -149,12 +158,8 @@ def score_folders(predicted: Path, true: Path, spec: DataSpec) -> dict[str, Any]
         boundary += outline
     scores = metrics.scores_with_boundary(matrix, boundary, background_of(predictions.reader.encoding))
     return {
-        **{key: _as_json(score) for key, score in scores.items()},
-        "iou": {name: _as_json(iou) for name, iou in zip(labels, metrics.class_iou(matrix))},
+        **{key: as_json(score) for key, score in scores.items()},
+        "iou": {name: as_json(iou) for name, iou in zip(labels, metrics.class_iou(matrix))},
         "images": len(facts),
         "notes": notes + left_out,
     }
-
-
-def _as_json(score: float) -> float | None:
-    return None if np.isnan(score) else float(score)

@@ -8,6 +8,7 @@ from bench.core.errors import InputError, some
 from bench.core.spec import DataSpec
 from bench.data.classfile import ClassEntry, ClassTable
 from bench.data.layouts.names import words
+from bench.data.layouts.object_folders import OBJECT_WORDS
 from bench.data.masks.files import MaskParts
 from bench.data.masks.raw import as_codes, unpack
 from bench.data.survey import Survey
@@ -18,7 +19,6 @@ MASKS_LOOKED_AT = 16
 LEAST_HIGHEST_COUNT, FEWEST_DIFFERENT_COUNTS = 4, 3
 FEWEST_ONE_OFF_IDS, FEWEST_CROWDED_IDS, CROWD = 24, 64, 10
 LEAST_HIGHEST_WITH_GAPS, LEAST_SHARE_KEPT = 8, 0.6
-OBJECT_WORDS = {"instance", "instances", "inst"}
 MOST = 0.9
 LEAST_SHARE_WHOLE, LEAST_SHARE_FREE = 0.75, 0.5
 
@@ -57,13 +57,14 @@ def background_code(tally: Tally) -> int:
 
 def _is_known_to_number_objects(survey: Survey) -> bool:
     """A file for each object says so. So does a band for each, by being fewer in some masks than in others."""
-    in_files = any(isinstance(pair.label, MaskParts) and pair.label.are_objects for pair in survey.pairs)
+    in_parts = [pair.label for pair in survey.pairs if isinstance(pair.label, MaskParts)]
+    in_files = any(label.are_objects and not label.has_classes for label in in_parts)
     return in_files or len({fact.planes for fact in survey.facts} - {0}) > 1
 
 
 def _seems_to_number_objects(survey: Survey, tally: Tally, ids: Set[int]) -> bool:
     """`ids` are the codes other than background and void."""
-    if len(ids) < 2 or any(fact.planes or fact.objects is not None for fact in survey.facts):
+    if len(ids) < 2 or any(fact.parts is not None for fact in survey.facts):
         return False
     folders = survey.pairs[0].label.files[0].parts[-2:] if survey.pairs[0].label.files else ()
     is_called_so = not OBJECT_WORDS.isdisjoint(word for part in folders for word in words(part))
@@ -72,13 +73,13 @@ def _seems_to_number_objects(survey: Survey, tally: Tally, ids: Set[int]) -> boo
     in_each = [own for fact in survey.facts if (own := ids & set(codes_of(fact, tally.kind).tolist()))]
     counts, highest = np.array([len(own) for own in in_each]), np.array([max(own) for own in in_each])
     from_one = np.mean(counts == highest) >= MOST
-    are_counted = from_one and (is_called_so or len(set(counts)) >= FEWEST_DIFFERENT_COUNTS)
+    are_counted = from_one and len(set(counts)) >= FEWEST_DIFFERENT_COUNTS
     # Cropping and clean-up remove some objects. Classes that are merely absent leave the highest id much as it is.
     vary_widely = highest.max() >= LEAST_HIGHEST_WITH_GAPS and np.quantile(highest, 0.25) <= 0.75 * highest.max()
     are_counted_with_gaps = vary_widely and np.mean(counts >= LEAST_SHARE_KEPT * highest) >= MOST
     are_one_off = len(ids) >= FEWEST_ONE_OFF_IDS and np.mean([tally.masks[code] == 1 for code in ids]) >= MOST
     are_crowded = len(ids) > FEWEST_CROWDED_IDS and np.median(counts) >= CROWD and counts.max() > 1.3 * counts.min()
-    if not (are_counted or are_counted_with_gaps or are_one_off or are_crowded):
+    if not (is_called_so or are_counted or are_counted_with_gaps or are_one_off or are_crowded):
         return False
     whole, free = _how_they_lie(survey, tally, ids)
     return whole >= LEAST_SHARE_WHOLE and bool(free >= LEAST_SHARE_FREE or (from_one and counts.max() > CROWD))

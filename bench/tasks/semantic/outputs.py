@@ -25,6 +25,7 @@ class Inputs:
 
 @dataclass(frozen=True)
 class Output:
+    name: str  # the image's path from the inputs' folder
     pages: list[ImageSource]  # several for a stack
     mask: Path
     overlays: list[Path]  # one for each page, or none
@@ -71,7 +72,7 @@ def plan(inputs: Inputs, out: Path, card: ModelCard, overlays: bool, region: Pat
         numbers = [f".{page}" for page in range(1, len(pages) + 1)] if len(pages) > 1 else [""]
         drawn = [Path(f"{path}{number}{OVERLAY_SUFFIX}") for number in numbers if overlays]
         mask = Path(f"{path}.tif" if len(pages) > 1 else f"{path}.png")
-        planned.outputs.append(Output(pages, mask, drawn, region_of.get(name)))
+        planned.outputs.append(Output(name, pages, mask, drawn, region_of.get(name)))
     _refuse_overwriting(planned.outputs, [*inputs.files, *region_of.values()])
     return planned
 
@@ -133,7 +134,11 @@ def _refuse_overwriting(outputs: list[Output], inputs: list[Path]) -> None:
 
 def refuse_unless_ours(file: Path) -> None:
     if not may_replace(file):
-        raise InputError(
-            f"{file} exists, and is not an unchanged prediction of this version of segbench. Move or delete it, or "
-            "name another folder with --out."
-        )
+        raise not_ours(file)
+
+
+def not_ours(file: Path) -> InputError:
+    return InputError(
+        f"{file} exists, and is not an unchanged prediction of this version of segbench. Move or delete it, or name "
+        "another folder with --out."
+    )

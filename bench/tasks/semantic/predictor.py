@@ -1,7 +1,6 @@
 """Label images at their own size with a trained model. Test scoring goes through here too."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
@@ -12,35 +11,20 @@ from PIL import Image
 from torch import Tensor, nn
 
 from bench.core.errors import InputError
-from bench.core.spec import ModelCard, padding_for
+from bench.core.spec import ModelCard
 from bench.core.threads import in_threads
-from bench.data.images.arrays import from_array
-from bench.data.images.geometry import Shape, as_seen, exceeds, padded, scaled, tile_starts
-from bench.data.images.photos import DECODE_ERRORS
-from bench.data.images.pixels import read_pixels, samples_in
-from bench.data.images.source import ImageSource
+from bench.tasks.loading import AnyImage, Loaded, as_batch, images_in_a_batch, load, overlapping_starts, pages_of
 from bench.tasks.semantic.enlarge import enlarged_labels
 from bench.train.device import Device
-
-PIXELS_PER_BATCH = {"cpu": 1 << 18, "cuda": 1 << 21}
-TILE_OVERLAP = 1 / 3
-AnyImage = ImageSource | Image.Image | NDArray
-
-
-@dataclass(frozen=True)
-class Loaded:
-    pixels: NDArray  # at the scale that the model sees
-    shape: Shape  # of the original
-    is_tiled: bool
 
 
 class Predictor:
     """Images are treated as in training: fitted whole into the working size, or tiled at the training scale."""
 
-    def __init__(self, model: nn.Module, card: ModelCard, device: Device, tile: bool = False) -> None:
+    def __init__(self, model: nn.Module, card: ModelCard, device: Device, tile: bool | None = None) -> None:
         self.model, self.card, self.device = device.place(model).eval(), card, device
         self.tiled = tile or card.crop
-        self.batch_size = max(1, min(32, PIXELS_PER_BATCH[device.where.type] // (card.size[0] * card.size[1])))
+        self.batch_size = images_in_a_batch(card, device)
 
     @property
     def classes(self) -> list[str]:
@@ -48,9 +32,8 @@ class Predictor:
 
     def predict(self, image: str | Path | NDArray | Image.Image) -> NDArray:
         """The index into `classes` of each pixel of a file, a Pillow image or an array. A stack gives a stack."""
-        pages = samples_in(ImageSource(Path(image)), self.card.bands) if isinstance(image, str | Path) else [image]
         results = []
-        for result in self.label_files(pages):
+        for result in self.label_files(pages_of(image, self.card)):
             if isinstance(result, InputError):
                 raise result
             results.append(result)
@@ -59,7 +42,7 @@ class Predictor:
     def label_files(self, files: Sequence[AnyImage]) -> Iterator[NDArray | InputError]:
         """Class indices for each image in turn, or the reason why it cannot be read."""
         group = 1 if self.tiled else self.batch_size
-        loading = in_threads(self._load, files, ahead=group)
+        loading = in_threads(lambda file: load(file, self.card, self.tiled), files, ahead=group)
         while batch := list(islice(loading, group)):
             whole = self._scores([item.pixels for item in batch if isinstance(item, Loaded) and not item.is_tiled])
             for item in batch:
@@ -69,29 +52,12 @@ class Predictor:
                 else:
                     yield item
 
-    def _load(self, image: AnyImage) -> Loaded | InputError:
-        def seen(shape: Shape) -> Shape:
-            return scaled(shape, self.card.scale) if self.tiled else as_seen(shape, self.card.size)
-
-        try:
-            if isinstance(image, np.ndarray) and image.dtype != np.uint8 and not self.card.bands:
-                raise ValueError(f"its values are {image.dtype}, but the model takes uint8")
-            source = from_array(image) if isinstance(image, np.ndarray) else image
-            pixels, shape = read_pixels(source, seen, self.card.bands)
-        except DECODE_ERRORS as error:
-            return InputError(f"Cannot read {image if isinstance(image, ImageSource) else 'the image'}: {error}")
-        return Loaded(pixels, shape, self.tiled or exceeds(seen(shape), self.card.size))
-
     def _scores(self, images: Sequence[NDArray]) -> Iterator[Tensor]:
         """[classes, height, width] for each image, none of which is larger than the working size."""
-        padding = padding_for(self.card.bands)
         for start in range(0, len(images), self.batch_size):
             part = images[start : start + self.batch_size]
-            batch = torch.from_numpy(np.stack([padded(image, self.card.size, padding) for image in part])).to(
-                self.device.where
-            )
             with torch.no_grad(), self.device.autocast():
-                scores = self.model(batch.permute(0, 3, 1, 2).float())
+                scores = self.model(as_batch(part, self.card, self.device))
             for image, own in zip(part, scores):
                 yield own[:, : image.shape[0], : image.shape[1]].float()
 
@@ -113,7 +79,7 @@ class Predictor:
 
     def _tiling(self, length: int, side: int) -> tuple[list[int], list[Tensor]]:
         """Where tiles start along one axis, and their weights, which fade out at the ends and sum to one."""
-        starts = tile_starts(length, side, max(1, round(side * (1 - TILE_OVERLAP))))
+        starts = overlapping_starts(length, side)
         fade = torch.sin((torch.arange(side, device=self.device.where) + 0.5) * torch.pi / side) ** 2
         total = fade.new_zeros(length)
         for start in starts:

@@ -2,7 +2,8 @@
 
 from torch import nn
 
-from bench.core.spec import ModelCard, Recipe
+from bench.core.spec import MASK_RCNN, ModelCard, Recipe
+from bench.models.for_task import outputs_of
 from bench.train.optimizer import ParameterGroup
 
 # AdamW moves every weight by about the rate, so a layer's outputs move in proportion to its inputs. One with more
@@ -16,7 +17,7 @@ def parameter_groups(model: nn.Module, card: ModelCard, recipe: Recipe) -> list[
     factors: dict[nn.Parameter, float] = {}
     if card.model.pretrained and (encoder := _encoder(model)) is not None:
         factors |= dict.fromkeys(encoder.parameters(), recipe.encoder_lr_factor)
-    scoring = _scoring_layer(model, len(card.encoding.classes))
+    scoring = None if card.model.architecture == MASK_RCNN else _scoring_layer(model, outputs_of(card))
     if scoring is not None and scoring.weight[0].numel() <= MOST_INPUTS_OF_A_SLOW_LAYER:
         factors |= dict.fromkeys(scoring.parameters(), recipe.scoring_lr_factor)
     groups: dict[float, list[nn.Parameter]] = {1.0: []}

@@ -7,17 +7,18 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from bench.core.spec import VOID, Encoding, ModelCard, Recipe, padding_for
+from bench.core.spec import VOID, Colour, Encoding, ModelCard, Recipe, padding_for
 from bench.data.cache import Decoded
 from bench.data.dataset import Dataset, Sample
 from bench.data.held_out import HeldOut
-from bench.data.images.geometry import crops, padded, resize_labels
+from bench.data.images.geometry import Shape, crops, padded, resize_labels
 from bench.data.images.pixels import read_pixels
-from bench.tasks.base import Arrays, Evidence, Metric
+from bench.data.reading import LabelReader
+from bench.tasks.base import Arrays, Baseline, Evidence, Metric
 from bench.tasks.semantic import evidence, foreground, metrics, painting
 from bench.tasks.semantic.class_reader import ClassReader
 from bench.tasks.semantic.labels import interpret
-from bench.tasks.semantic.mask_folders import Predictions, read_predictions
+from bench.tasks.semantic.mask_folders import Predictions, read_predictions, score_folders
 
 if TYPE_CHECKING:
     from bench.train.device import Device
@@ -31,14 +32,25 @@ class Semantic:
     main_metrics = metrics.MAIN
     test_metrics: tuple[Metric, ...] = (metrics.PIXEL_ACCURACY, metrics.BOUNDARY_IOU)
     shown_beside_costs: tuple[Metric, ...] = (metrics.BOUNDARY_IOU,)
+    has_objects = False
 
     read_labels = staticmethod(interpret)
     shown = staticmethod(foreground.shown)
+    score_folders = staticmethod(score_folders)
+
+    def working_view(self, dataset: Dataset) -> Dataset:
+        return dataset
+
+    def object_sizes(self, dataset: Dataset, size: Shape) -> None:
+        return None
+
+    def truth(self, reader: LabelReader, sample: Sample) -> NDArray:
+        return reader.read(sample.pair, sample.shape)
 
     def encode(self, dataset: Dataset, sample: Sample) -> Decoded:
         pixels, _ = read_pixels(sample.pair.image, dataset.seen, dataset.bands)
         shape = pixels.shape[0], pixels.shape[1]
-        labels = resize_labels(dataset.reader.read(sample.pair, sample.shape), shape)
+        labels = resize_labels(self.truth(dataset.reader, sample), shape)
         images, masks = [], []
         for crop in crops(shape, dataset.size):
             images.append(padded(pixels[crop], dataset.size, padding_for(dataset.bands)))
@@ -63,6 +75,10 @@ class Semantic:
         matrix = evidence.total_confusion(test, encoding)
         return metrics.scores_with_boundary(matrix, test["boundary"], foreground.background_of(encoding))
 
+    def baseline(self, commonest: int, encoding: Encoding) -> Baseline:
+        name = encoding.names[commonest]
+        return Baseline(name, f"always predicting “{name}”", (self.selects, self.compares), f"Always “{name}”")
+
     def constant_scores(self, amounts: NDArray, predicted: int, encoding: Encoding) -> dict[str, float]:
         matrix = np.zeros((len(amounts), len(amounts)), np.int64)
         matrix[:, predicted] = amounts
@@ -78,11 +94,19 @@ class Semantic:
     def class_scores(self, test: Arrays, encoding: Encoding) -> NDArray:
         return metrics.class_iou(evidence.total_confusion(test, encoding))
 
+    def amounts(self, test: Arrays, encoding: Encoding) -> NDArray:
+        return evidence.total_confusion(test, encoding).sum(1)
+
     def confusion(self, test: Arrays, encoding: Encoding) -> NDArray:
         return evidence.total_confusion(test, encoding)[:, :-1]
 
-    def paint(self, labels: NDArray, encoding: Encoding) -> NDArray:
-        return painting.colour_table(encoding)[labels]
+    def paint(self, picture: NDArray, encoding: Encoding) -> NDArray:
+        return painting.colour_table(encoding)[picture]
+
+    def legend(self, pictures: list[NDArray], encoding: Encoding) -> dict[str, Colour]:
+        seen = np.bincount(np.concatenate([picture[picture != VOID] for picture in pictures]), minlength=1)
+        commonest_first = [encoding.classes[label] for label in np.argsort(-seen, kind="stable") if seen[label]]
+        return {label.name: label.colour for label in commonest_first}
 
     def overlay(self, pixels: NDArray, labels: NDArray, encoding: Encoding) -> NDArray:
-        return painting.overlay(pixels, labels, encoding)
+        return painting.overlay(pixels, resize_labels(labels, (pixels.shape[0], pixels.shape[1])), encoding)

@@ -53,18 +53,22 @@ def _write(output: Output, predictions: list[NDArray | InputError], card: ModelC
         except DECODE_ERRORS as error:
             return InputError(f"Cannot use {source}: {error}")
         pages.append(labels if inside is None else np.where(inside, labels.astype(np.int16), VOID))
-    first, *more = (to_image(labels, card.encoding) for labels in pages)
-    if more:
-        _save(first, output.mask, format="TIFF", save_all=True, append_images=more, compression="tiff_adobe_deflate")
-    else:
-        _save(first, output.mask, format="PNG", compress_level=1)
+    save_pages([to_image(labels, card.encoding) for labels in pages], output.mask)
     for source, labels, file in zip(output.pages, pages, output.overlays):
         blended = overlay(read_picture(source, None, card.bands), labels, card.encoding)
-        _save(Image.fromarray(blended), file, format="JPEG", quality=90)
+        save(Image.fromarray(blended), file, format="JPEG", quality=90)
     return output.mask
 
 
-def _save(picture: Image.Image, file: Path, **options: Any) -> None:
+def save_pages(pages: list[Image.Image], file: Path) -> None:
+    first, *more = pages
+    if more:
+        save(first, file, format="TIFF", save_all=True, append_images=more, compression="tiff_adobe_deflate")
+    else:
+        save(first, file, format="PNG", compress_level=1)
+
+
+def save(picture: Image.Image, file: Path, **options: Any) -> None:
     content = io.BytesIO()
     picture.save(content, **options)
     refuse_unless_ours(file)  # again: over many images, there was time to correct one

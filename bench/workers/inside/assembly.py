@@ -7,7 +7,8 @@ from bench.core.identity import digest
 from bench.core.spec import ModelCard, RunSpec
 from bench.data.cache import Decoded
 from bench.data.shelf import Shelf
-from bench.models.build import Segmenter, Sources, build
+from bench.models.build import Segmenter, Sources
+from bench.models.for_task import build_for
 from bench.tasks import TASKS
 from bench.train import device
 from bench.train.checkpoint import read_tensors
@@ -19,8 +20,7 @@ from bench.workers.jobs import Rows, Setting
 
 
 def build_model(card: ModelCard, setting: Setting, blank: bool = False) -> Segmenter:
-    sources = Sources(setting.weights, setting.code)
-    return build(card.model, len(card.encoding.classes), card.size, sources, blank, card.channels)
+    return build_for(card, Sources(setting.weights, setting.code), blank)
 
 
 def new_training(spec: RunSpec, card: ModelCard, setting: Setting, keeps_best: bool = True) -> Training:
@@ -57,7 +57,7 @@ def _crops(train: Rows, source: Source, training: Training) -> Feed:
     height, width = map(min, spec.recipe.crop_size, seen)
     window = round(height * decoded[0] / seen[0]), round(width * decoded[1] / seen[1])
     cropper = Cropper(
-        lambda position: source.row(train.rows[position]).labels, train.contents, window, spec.recipe.rare_share
+        lambda position: source.row(train.rows[position]).classes, train.contents, window, spec.recipe.rare_share
     )
     return Feed(source, train.rows, training.device, spec.shrink, shape=(height, width), cropper=cropper)
 

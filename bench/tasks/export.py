@@ -14,21 +14,24 @@ from torch import Tensor, nn
 from bench.core.errors import InputError, RunError
 from bench.core.files import replacing
 from bench.core.seals import may_replace, sealed
-from bench.core.spec import Bands, ModelCard
+from bench.core.spec import MASK_RCNN, Bands, ModelCard
 from bench.data.images.scaling import to_model_scale
 from bench.models.build import Segmenter
+from bench.tasks.objects.bottom_up import BottomUp
+from bench.tasks.objects.grouping import Maps
 
 TOLERANCE = 1e-3  # of the largest score
 SHARE_ALLOWED_OUTSIDE = 0.01  # rounding can move a maximum, which max unpooling turns into a local jump
 
 
 class _FromPixels(nn.Module):
-    def __init__(self, model: Segmenter) -> None:
+    def __init__(self, model: Segmenter, card: ModelCard) -> None:
         super().__init__()
-        self.model = model
+        self.model, self.bottom_up = model, BottomUp(card) if card.objects else None
 
-    def forward(self, image: Tensor) -> Tensor:
-        return self.model(image.permute(0, 3, 1, 2).float())
+    def forward(self, image: Tensor) -> tuple[Tensor, ...]:
+        outputs = self.model(image.permute(0, 3, 1, 2).float())
+        return self.bottom_up.maps(outputs) if self.bottom_up else (outputs,)
 
 
 class _FromBands(nn.Module):
@@ -38,14 +41,14 @@ class _FromBands(nn.Module):
     low: Tensor
     high: Tensor
 
-    def __init__(self, model: Segmenter, bands: Bands) -> None:
+    def __init__(self, model: _FromPixels, bands: Bands) -> None:
         super().__init__()
-        self.model, self.no_data = _FromPixels(model), bands.no_data
+        self.model, self.no_data = model, bands.no_data
         self.register_buffer("used", torch.tensor(bands.used) - 1)
         self.register_buffer("low", torch.tensor(bands.low, dtype=torch.float32))
         self.register_buffer("high", torch.tensor(bands.high, dtype=torch.float32))
 
-    def forward(self, image: Tensor) -> Tensor:
+    def forward(self, image: Tensor) -> tuple[Tensor, ...]:
         return self.model(to_model_scale(image.index_select(3, self.used), self.low, self.high, self.no_data, torch))
 
 
@@ -53,11 +56,17 @@ class _FromBands(nn.Module):
 class Exported:
     difference: float  # the largest from PyTorch, as a share of the largest score
     fixed_size: tuple[int, int] | None  # None if the file takes any size
+    has_objects: bool  # its scores are then followed by maps, which are still to be grouped
 
 
 def export_onnx(model: Segmenter, card: ModelCard, file: Path) -> Exported:
     if not all(map(importlib.util.find_spec, ("onnx", "onnxruntime", "onnxscript"))):
         raise InputError("Export needs the `export` extra: pip install '.[export]' in segbench's folder.")
+    if card.model.architecture == MASK_RCNN:
+        raise InputError(
+            f"{card.name} is a Mask R-CNN, the one architecture that cannot be exported. Use `segbench predict` or "
+            "bench.load_model, or export any other model of the study."
+        )
     if not may_replace(file):
         raise InputError(
             f"{file} exists, and is not an unchanged export of this version of segbench. Move or delete it, or name "
@@ -66,12 +75,13 @@ def export_onnx(model: Segmenter, card: ModelCard, file: Path) -> Exported:
     if not model.fixed:
         # ONNX cannot express some layers for any size, such as PSPNet's adaptive pooling.
         with suppress(RunError):
-            return Exported(_export(model, card, file, any_size=True), None)
-    return Exported(_export(model, card, file, any_size=False), card.size)
+            return Exported(_export(model, card, file, any_size=True), None, bool(card.objects))
+    return Exported(_export(model, card, file, any_size=False), card.size, bool(card.objects))
 
 
 def _export(model: Segmenter, card: ModelCard, file: Path, any_size: bool) -> float:
-    wrapped = (_FromBands(model, card.bands) if card.bands else _FromPixels(model)).eval()
+    from_pixels = _FromPixels(model, card)
+    wrapped = (_FromBands(from_pixels, card.bands) if card.bands else from_pixels).eval()
     height, width = card.size
     axes = {0: "batch", 1: "height", 2: "width"} if any_size else {0: "batch"}
     # The example is larger than any stride, since the tracer fixes a size that it sees as 1.
@@ -83,7 +93,7 @@ def _export(model: Segmenter, card: ModelCard, file: Path, any_size: bool) -> fl
                 wrapped,
                 (example,),
                 input_names=["image"],
-                output_names=["scores"],
+                output_names=["scores", *(Maps._fields if card.objects else ())],
                 dynamic_shapes=(axes,),
                 verbose=False,
             )
@@ -118,12 +128,13 @@ def _compare(model: nn.Module, file: Path, shapes: list[tuple[int, int, int]], b
     for number, shape in enumerate(shapes):
         pixels = _pixels(shape, bands)
         with torch.no_grad():
-            expected = model(pixels).numpy()
+            expected = [output.numpy() for output in model(pixels)]
         try:
             if number == 0:
                 session = onnxruntime.InferenceSession(file, providers=["CPUExecutionProvider"])
-            actual = session.run(None, {"image": pixels.numpy()})[0]
-            difference = np.abs(actual - expected) / np.abs(expected).max()
+            actual = session.run(None, {"image": pixels.numpy()})
+            shares = (np.abs(own - right).ravel() / np.abs(right).max() for own, right in zip(actual, expected))
+            difference = np.concatenate(list(shares))
         except Exception as error:  # onnxruntime's errors share no narrower base class
             raise RunError(f"The exported model fails on a batch of {shape}, so it was not kept: {error}") from None
         if not (difference <= TOLERANCE).mean() >= 1 - SHARE_ALLOWED_OUTSIDE:
