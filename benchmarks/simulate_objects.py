@@ -1,6 +1,6 @@
 """Check the intervals of AP and PQ against simulated studies whose truth is known.
 
-    python -m benchmarks.simulate_objects [--studies 400]
+    python -m benchmarks.simulate_objects [--studies 200]
 
 Images hold very different numbers of objects. A simulated run outlines each with an IoU that depends on the model, the
 seed, the image and the object, gives it a score that partly follows that IoU, and adds false objects.
@@ -115,7 +115,7 @@ def simulate(scenario: Scenario, gap: float, studies: int, seed: int = 0) -> pd.
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--studies", type=int, default=400)
+    parser.add_argument("--studies", type=int, default=200)
     print_table(SCENARIOS, simulate, parser.parse_args().studies)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import onnxruntime
 import pandas as pd
 import pytest
+import torch
 from PIL import Image
 from pycocotools import mask as rle
 from scenes import discs, write_discs
@@ -15,6 +16,7 @@ from support import ROOT, ToyProject, dashboard, save, segbench, wait_for, witho
 import bench
 from bench.data.synthetic import write_objects
 from bench.tasks.objects.grouping import Maps, group
+from bench.train.device import Device
 
 STUDY = """
 task = "{task}"
@@ -115,9 +117,11 @@ def export_gives_maps_or_says_why_not(folder, runs):
     image, _ = discs(2)
     session = onnxruntime.InferenceSession("model.onnx")
     maps = Maps(*(output[0] for output in session.run(list(Maps._fields), {"image": image[None]})))
-    expected = bench.load_model(runs.checkpoint["toy"], trust_code=True, device="cpu").predict(image).candidates
+    model = bench.load_model(runs.checkpoint["toy"], trust_code=True, device="cpu")
+    model.device = Device(model.device.where, torch.float32)
+    expected = model.predict(image).candidates
     scores = sorted(found.score for found in group(maps, [1]))
-    assert scores == pytest.approx(sorted(found.score for found in expected), abs=0.05)
+    assert scores == pytest.approx(sorted(found.score for found in expected), abs=1e-3)
 
 
 def test_a_panoptic_study_that_is_killed_resumes_exactly(tmp_path, monkeypatch):

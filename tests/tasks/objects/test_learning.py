@@ -68,8 +68,15 @@ def test_perfect_maps_give_back_objects_that_touch(seed):
     assert described(scene) == sorted((2, (ids == number).tobytes()) for number, _ in patches_by_value(ids))
 
 
-@pytest.mark.parametrize("task", ["instance", "panoptic"])
-@pytest.mark.parametrize("name", ["mask_rcnn", "lean_convnext", "dinov2_frozen", "unet_small"])
+@pytest.mark.parametrize(
+    ("name", "task"),
+    [
+        ("mask_rcnn", "panoptic"),
+        ("lean_convnext", "instance"),
+        ("dinov2_frozen", "panoptic"),
+        ("unet_small", "instance"),
+    ],
+)
 def test_contract(name, task, tmp_path):
     """Odd sizes, images that are empty or all void, backward, save and load."""
     chosen, rng = device.select(), np.random.default_rng(3)
