@@ -6,7 +6,9 @@ BIN := .venv/bin
 run: .venv/.run-ready
 	$(BIN)/python run_bench.py --study unet $(ARGS)
 
+# The tests start hundreds of processes, so bench is compiled once, even where Python is told to keep no bytecode.
 test: lint
+	$(BIN)/python -m compileall -q bench
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal $(ARGS)
 
 lint: .venv/.test-ready

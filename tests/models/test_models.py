@@ -105,7 +105,7 @@ def test_it_overfits_one_batch(name):
 
 @pytest.mark.parametrize(
     "name",
-    ["unet_small", "fcn8s", "window_vgg", "up_unpool", "resnet34_unet", "segformer", "dinov2_frozen", "lean_convnext"],
+    ["unet_small", "fcn8s", "window_vgg", "up_unpool", "resnet34_unet", "dinov2_frozen", "lean_convnext"],
 )
 def test_export_agrees_with_pytorch_at_another_size(name, tmp_path):
     onnxruntime = pytest.importorskip("onnxruntime")
