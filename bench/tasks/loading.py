@@ -1,8 +1,9 @@
 """Read images for a trained model, as training read them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -22,6 +23,7 @@ from bench.train.device import Device
 PIXELS_PER_BATCH = {"cpu": 1 << 18, "cuda": 1 << 21}
 TILE_OVERLAP = 1 / 3
 AnyImage = ImageSource | Image.Image | NDArray
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,14 @@ def load(image: AnyImage, card: ModelCard, tiled: bool) -> Loaded | InputError:
     except DECODE_ERRORS as error:
         return InputError(f"Cannot read {image if isinstance(image, ImageSource) else 'the image'}: {error}")
     return Loaded(pixels, shape, tiled or exceeds(seen(shape), card.size))
+
+
+def or_raise(results: Iterable[Result | InputError]) -> Iterator[Result]:
+    """For callers that cannot go on without an image."""
+    for result in results:
+        if isinstance(result, InputError):
+            raise result
+        yield result
 
 
 def images_in_a_batch(card: ModelCard, device: Device) -> int:

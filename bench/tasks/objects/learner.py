@@ -8,7 +8,6 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from bench.core.errors import InputError
 from bench.core.spec import MAX_CLASSES, VOID, ModelCard, Recipe
 from bench.data.cache import Extent
 from bench.data.images.geometry import Shape, resize_labels
@@ -16,6 +15,7 @@ from bench.data.images.pixels import as_picture
 from bench.data.images.source import ImageSource
 from bench.tasks.base import Arrays
 from bench.tasks.common_learner import CommonLearner
+from bench.tasks.loading import or_raise
 from bench.tasks.objects import evidence, painting, quality
 from bench.tasks.objects.planes import from_planes
 from bench.tasks.objects.precision import AP, Matches
@@ -42,12 +42,12 @@ class ObjectLearner(CommonLearner):
         encoding, pairs = self.card.encoding, [pair for batch in batches for pair in self._scenes(model, batch)]
         matches = Matches.joined([Matches.of(truth, predicted, len(encoding.classes)) for truth, predicted in pairs])
         threshold = float(model.get_buffer("threshold").fill_(matches.best_threshold()))
-        matches = replace(matches, counts=matches.score >= threshold)
-        found = matches.scores()
         if self.is_panoptic:
             merged = [(truth, replace(predicted, threshold=threshold).merged()) for truth, predicted in pairs]
             judged = [evidence.judge(truth, predicted, encoding, is_panoptic=True) for truth, predicted in merged]
             found = evidence.scores(evidence.as_arrays(judged), encoding)
+        else:
+            found = replace(matches, counts=matches.score >= threshold).scores()
         known = {key: score for key, score in found.items() if not math.isnan(score)}
         return Validation(known.get(self.selects.key, 0.0), known)
 
@@ -64,10 +64,7 @@ class ObjectLearner(CommonLearner):
             yield compact, sighting.drawn(seen, truth.shape, self.card.encoding)
 
     def predict(self, model: nn.Module, images: Sequence[ImageSource]) -> Iterator[Scene]:
-        for scene in ObjectPredictor(model, self.card, self.device).label_files(images):
-            if isinstance(scene, InputError):
-                raise scene
-            yield scene
+        return or_raise(ObjectPredictor(model, self.card, self.device).label_files(images))
 
     def picture(self, model: nn.Module, batch: Batch) -> Arrays:
         truth, predicted = next(self._scenes(model.eval(), batch))

@@ -55,11 +55,7 @@ class ObjectPredictor:
 
     def predict(self, image: str | Path | NDArray | Image.Image) -> Scene | list[Scene]:
         """The objects of a file, a Pillow image or an array. A stack gives a list."""
-        scenes = []
-        for scene in self.label_files(loading.pages_of(image, self.card)):
-            if isinstance(scene, InputError):
-                raise scene
-            scenes.append(scene)
+        scenes = list(loading.or_raise(self.label_files(loading.pages_of(image, self.card))))
         return scenes if len(scenes) > 1 else scenes[0]
 
     def label_files(self, files: Sequence[AnyImage]) -> Iterator[Scene | InputError]:

@@ -8,13 +8,13 @@ import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from bench.core.errors import InputError
 from bench.core.spec import VOID, ModelCard, Recipe
 from bench.data.images.geometry import Shape, fitted, resize_labels
 from bench.data.images.pixels import as_picture
 from bench.data.images.source import ImageSource
 from bench.tasks.base import Arrays
 from bench.tasks.common_learner import CommonLearner
+from bench.tasks.loading import or_raise
 from bench.tasks.pictures import PICTURE_SIZE, Picture, Pictures
 from bench.tasks.semantic import metrics
 from bench.tasks.semantic.foreground import background_of
@@ -51,10 +51,7 @@ class SemanticLearner(CommonLearner):
         return Validation(found[metrics.SELECTS.key], kept, float(sum(losses)) / len(losses))
 
     def predict(self, model: nn.Module, images: Sequence[ImageSource]) -> Iterator[NDArray]:
-        for labels in Predictor(model, self.card, self.device).label_files(images):
-            if isinstance(labels, InputError):
-                raise labels
-            yield labels
+        return or_raise(Predictor(model, self.card, self.device).label_files(images))
 
     @torch.no_grad()
     def picture(self, model: nn.Module, batch: Batch) -> Arrays:

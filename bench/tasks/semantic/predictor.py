@@ -13,7 +13,16 @@ from torch import Tensor, nn
 from bench.core.errors import InputError
 from bench.core.spec import ModelCard
 from bench.core.threads import in_threads
-from bench.tasks.loading import AnyImage, Loaded, as_batch, images_in_a_batch, load, overlapping_starts, pages_of
+from bench.tasks.loading import (
+    AnyImage,
+    Loaded,
+    as_batch,
+    images_in_a_batch,
+    load,
+    or_raise,
+    overlapping_starts,
+    pages_of,
+)
 from bench.tasks.semantic.enlarge import enlarged_labels
 from bench.train.device import Device
 
@@ -32,11 +41,7 @@ class Predictor:
 
     def predict(self, image: str | Path | NDArray | Image.Image) -> NDArray:
         """The index into `classes` of each pixel of a file, a Pillow image or an array. A stack gives a stack."""
-        results = []
-        for result in self.label_files(pages_of(image, self.card)):
-            if isinstance(result, InputError):
-                raise result
-            results.append(result)
+        results = list(or_raise(self.label_files(pages_of(image, self.card))))
         return np.stack(results) if len(results) > 1 else results[0]
 
     def label_files(self, files: Sequence[AnyImage]) -> Iterator[NDArray | InputError]:
