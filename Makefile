@@ -1,4 +1,5 @@
 PYTHON ?= python3
+DEVICE ?= cuda
 BIN := .venv/bin
 
 .PHONY: run test lint gpu-check
@@ -28,11 +29,6 @@ $(BIN)/python:
 	$(BIN)/python -m pip install -e ".[dev]"
 	touch $@ .venv/.run-ready
 
-# The CUDA tests, then a short benchmark on synthetic images. It downloads no weights and stops after 8 minutes.
+# The CUDA tests, a study of each task and both kinds of budget, without downloads. DEVICE=cpu tries the check itself.
 gpu-check: .venv/.test-ready
-	$(BIN)/python -c "import torch; assert torch.cuda.is_available(), 'no CUDA GPU'"
-	timeout 480 sh -ec '\
-		$(BIN)/pytest tests/train/test_loop.py; \
-		$(BIN)/python -m benchmarks.utilisation --size 512x512; \
-		$(BIN)/python -m benchmarks.speed --measure study epochs --size 352x480 --images 64 \
-			--epochs 3 --trials 6 --seeds 1 --no-plain --no-weights'
+	timeout 480 $(BIN)/python -m benchmarks.gpu_check --device $(DEVICE)

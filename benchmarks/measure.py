@@ -33,7 +33,7 @@ def run(*command: object, cwd: Path | None = None, env: dict[str, str] | None = 
     words = [sys.executable, "-c", LAUNCHER, *map(str, command)]
     done = subprocess.run(words, cwd=cwd, env=os.environ | (env or {}), capture_output=True, text=True)
     if done.returncode:
-        raise SystemExit(f"{' '.join(words[3:])} failed:\n{done.stderr}")
+        raise SystemExit(f"{' '.join(words[3:])} failed:\n{done.stdout[-4000:]}{done.stderr}")
     seconds, kilobytes = done.stderr.split()[-2:]
     return Measured(float(seconds), 1024 * int(kilobytes), done.stdout)
 

@@ -24,6 +24,6 @@ def split_labels(ignore: Labels) -> list[str]:
 
 
 def checked_device(device: str) -> str:
-    if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", device.lower()):
-        raise InputError(f"Unknown device '{device}'. Choose auto, cpu, cuda or cuda:N.")
+    if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", device.lower()):
+        raise InputError(f"Unknown device '{device}'. Choose auto, cpu, cuda, cuda:N or mps.")
     return device.lower()

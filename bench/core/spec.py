@@ -26,7 +26,7 @@ MAX_CLASSES = 1024
 MAX_IMAGE_PIXELS = 250_000_000
 MAX_BANDS = 256
 MAX_IMAGE_VALUES = 2_000_000_000  # pixels times bands
-MAX_WORKING_SIDE = 4096
+SMALLEST_WORKING_SIDE, MAX_WORKING_SIDE = 16, 4096
 LOWEST_SCORE = 0.05  # of an object that a model reports at all
 MASK_RCNN = "mask_rcnn"  # the one architecture that does not score pixels
 # ImageNet's channel statistics on the 0-255 scale. Padding takes the mean colour, which a model sees as zero.
@@ -75,7 +75,7 @@ def _lower(value: Any) -> Any:
     return value.strip().lower().replace("-", "_") if isinstance(value, str) else value
 
 
-Side = Annotated[int, Field(ge=16, le=MAX_WORKING_SIDE)]
+Side = Annotated[int, Field(ge=SMALLEST_WORKING_SIDE, le=MAX_WORKING_SIDE)]
 Size = Annotated[tuple[Side, Side], BeforeValidator(_parse_size)]
 Count = Annotated[int, Field(ge=1)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]

@@ -54,6 +54,7 @@ class Segmenter(nn.Module):
     ) -> None:
         super().__init__()
         self.network, self.multiple, self.smallest, self.fixed = network, multiple, smallest, fixed
+        self.tolerates_single_values = False
         self.register_buffer("mean", torch.tensor(MEAN).view(3, 1, 1))
         self.register_buffer("std", torch.tensor(STD).view(3, 1, 1))
 
@@ -122,9 +123,10 @@ class Segmenter(nn.Module):
         def choose(layer: nn.Module, inputs: tuple[Tensor, ...]) -> None:
             layer.training = self.training and inputs[0].numel() > inputs[0].shape[1]
 
-        for layer in self.modules():
+        for layer in () if self.tolerates_single_values else self.modules():
             if isinstance(layer, nn.modules.batchnorm._BatchNorm):
                 layer.register_forward_pre_hook(choose)
+        self.tolerates_single_values = True
 
 
 def build(

@@ -148,7 +148,9 @@ class WindowVgg(nn.Module):
             pool5 = self._pool5(windows)
         else:  # recomputing in the backward pass keeps memory from growing with the windows' overlap
             parts = windows.split(PIXELS_PER_WINDOW_BATCH // window**2)
-            pool5 = torch.cat([checkpoint(self._pool5, part, use_reentrant=False) for part in parts])
+            pool5 = torch.cat(
+                [checkpoint(self._pool5, part, use_reentrant=False, preserve_rng_state=False) for part in parts]
+            )
         missing = 7 - window // 32
         centred = F.pad(pool5, ((missing + 1) // 2, missing // 2) * 2)
         # Each window meets fc6 once. Cast before viewing: autograd would copy the gradient of a view once more.

@@ -10,6 +10,8 @@ from bench.core.spec import Encoding, Frozen, RunSpec, Study
 
 # The causes of a paused run that has nothing left to do.
 CONVERGED, OUT_OF_EPOCHS = "it stopped improving", "it reached its last epoch"
+# After a run's device, where a whole batch did not fit.
+SPLIT_BATCHES = "with batches split into parts of {} for lack of memory"
 
 
 class Status(StrEnum):

@@ -67,7 +67,7 @@ class Options:
     size: tuple[int, int] | str | None = _option(None, BUDGET, "the working size", "HxW", str, "data.size")
     batch_size: int | None = _option(None, BUDGET, "images in a step", "N", int, "recipe.batch_size")
     shared_params: bool = _option(False, BUDGET, "give every model the fast model's best settings")
-    device: str = _option("auto", WHERE, "auto, cpu, cuda or cuda:N", "D")
+    device: str = _option("auto", WHERE, "auto, cpu, cuda, cuda:N or mps", "D")
     workers: int | None = _option(None, WHERE, "jobs at once (default: one for each GPU)", "N", int)
     ray: str | None = _option(None, WHERE, "run the jobs on this Ray cluster", "ADDRESS")
     out: PathLike = _option(".", WHERE, "the folder of studies/ and reports/ (default: this one)", "DIR")

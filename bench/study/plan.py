@@ -9,13 +9,14 @@ from bench.core.durations import roughly
 from bench.core.errors import InputError
 from bench.core.files import readable_size
 from bench.store.project import COPIES_OF_WEIGHTS
+from bench.store.records import SPLIT_BATCHES
 from bench.study import stages
 from bench.study.budget.estimates import Speed
 from bench.study.context import Context
 from bench.study.entries import Entry
 from bench.study.scheduler import Scheduler
 from bench.study.stages.base import Work
-from bench.workers.jobs import Checked, CheckModels, Heft, Pace, Timing
+from bench.workers.jobs import Checked, CheckModels, Heft, Pace, Timing, TryStep
 
 LIKELY_SHARE_OF_A_SEARCH = 0.7
 SHARE_OF_PEAK = 0.6  # that a whole step reaches, of the speed of a plain convolution
@@ -62,6 +63,7 @@ def refuse_what_cannot_run(context: Context, scheduler: Scheduler, work: list[Wo
             f"This study needs up to {readable_size(needed)} in {context.project.root}, which has "
             f"{readable_size(free)} free. Free some space, choose another --out, or use fewer --seeds or --models."
         )
+    _check_memory(context, scheduler, work, checked)
     return checked
 
 
@@ -99,9 +101,24 @@ def _check_models(context: Context, scheduler: Scheduler, work: list[Work]) -> C
     """Fail now on a missing device, weights or code."""
     cards = [item.entry.card(context.settings.task) for item in work]
     distinct = [card for position, card in enumerate(cards) if card not in cards[:position]]
-    checked = scheduler.call(CheckModels(distinct))
-    scheduler.workers.use(checked.devices)
-    return checked
+    return scheduler.check_devices(cards=distinct)
+
+
+def _check_memory(context: Context, scheduler: Scheduler, work: list[Work], checked: Checked) -> None:
+    """Each model's largest step: at the working size, and with the largest batch that a search may choose."""
+    settings = context.settings
+    for name, entry in {item.entry.name: item.entry for item in work}.items():
+        recipe = entry.recipe(settings.recipe)
+        batch_size = max([recipe.batch_size, *(settings.search.batch_size if settings.search.trials else ())])
+        spec = context.run_spec(entry, recipe.changed({"batch_size": batch_size}))
+        try:
+            at_once = scheduler.call(TryStep(spec, entry.card(settings.task), checked.by_entry[name]))
+        except InputError:
+            raise
+        except Exception:  # any other fault is that model's alone, and is recorded when it runs
+            continue
+        if at_once:
+            context.display.say(f"{name} trains {SPLIT_BATCHES.format(at_once)}.")
 
 
 def _disk_needed(context: Context, work: list[Work], checked: Checked, workers: int) -> int:

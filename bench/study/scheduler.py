@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import NamedTuple, Protocol
 
 from bench.core.errors import InputError
+from bench.core.spec import ModelCard
 from bench.store.database import explain, without_password
 from bench.store.records import Run, Status
 from bench.study.context import Context
@@ -51,6 +52,7 @@ class Scheduler:
         self.context, self.store, self.display = context, context.store, context.display
         self.failures: list[str] = []
         self.deadline: float | None = None  # by time.time()
+        self._has_checked = False
         self._running: dict[Future[None], _Running] = {}
 
     @cached_property
@@ -87,9 +89,12 @@ class Scheduler:
             self.workers.restart(0)
             raise
 
-    def check_devices(self, meanwhile: Callable[[], None] = lambda: None) -> Checked:
+    def check_devices(self, meanwhile: Callable[[], None] = lambda: None, cards: Sequence[ModelCard] = ()) -> Checked:
         """As a rule the first job, so `meanwhile` gets the seconds in which the worker imports torch."""
-        checked = self.call(CheckModels([]), meanwhile)
+        checked = self.call(CheckModels(list(cards)), meanwhile)
+        if checked.unused_gpu and not self._has_checked:
+            self.display.say(f"Warning: a GPU stays unused. {checked.unused_gpu}")
+        self._has_checked = True
         self.workers.use(checked.devices)
         return checked
 

@@ -20,7 +20,7 @@ from bench.data.images.pixels import read_pixels, samples_in
 from bench.data.images.source import ImageSource
 from bench.train.device import Device
 
-PIXELS_PER_BATCH = {"cpu": 1 << 18, "cuda": 1 << 21}
+PIXELS_PER_BATCH = {"cpu": 1 << 18, "gpu": 1 << 21}
 TILE_OVERLAP = 1 / 3
 AnyImage = ImageSource | Image.Image | NDArray
 Result = TypeVar("Result")
@@ -62,7 +62,7 @@ def or_raise(results: Iterable[Result | InputError]) -> Iterator[Result]:
 
 
 def images_in_a_batch(card: ModelCard, device: Device) -> int:
-    return max(1, min(32, PIXELS_PER_BATCH[device.where.type] // (card.size[0] * card.size[1])))
+    return max(1, min(32, PIXELS_PER_BATCH["cpu" if device.is_cpu else "gpu"] // (card.size[0] * card.size[1])))
 
 
 def as_batch(images: Sequence[NDArray], card: ModelCard, device: Device) -> Tensor:

@@ -27,6 +27,9 @@ class FreshStatistics:
         norms = (layer for layer in model.modules() if isinstance(layer, nn.modules.batchnorm._BatchNorm))
         self.own_momentum = {layer: layer.momentum for layer in norms if layer.momentum}
 
+    def have_settled(self, step: int) -> bool:
+        return all(1 - memory(step) <= own for own in self.own_momentum.values())
+
     def before(self, step: int) -> None:
         for layer, own in self.own_momentum.items():
             if layer.momentum != (momentum := max(own, 1 - memory(step))):

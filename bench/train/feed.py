@@ -29,6 +29,10 @@ class Batch(NamedTuple):
     extents: Sequence[Extent] = ()  # one for each image, if the labels were decoded at another size
     features: Tensor | None = None  # of a frozen encoder
 
+    def part(self, images: slice) -> "Batch":
+        features = None if self.features is None else self.features[images]
+        return Batch(self.images[images], self.labels[images], self.extents[images], features)
+
 
 class Source(Protocol):
     def row(self, number: int) -> Decoded: ...
@@ -65,6 +69,11 @@ class Feed:
     def __len__(self) -> int:
         return len(self.rows)
 
+    def release(self) -> bool:
+        """Stream from now on. Returns whether that frees any of the GPU's memory."""
+        was_resident, self.resident = bool(self.resident), []
+        return bool(self.features and self.features.release()) or was_resident
+
     def _upload(self, array: NDArray) -> Tensor:
         dtype = torch.tensor(array[:0]).dtype
         tensor = torch.empty((len(self), *array.shape[1:]), dtype=dtype, device=self.device.where)
@@ -99,7 +108,7 @@ class Feed:
             for tensors in in_threads(lambda draw: [t.pin_memory() for t in self._read(draw)], draws, ahead=4):
                 yield [tensor.to(self.device.where, non_blocking=True) for tensor in tensors]
         else:
-            yield from map(self._read, draws)
+            yield from ([tensor.to(self.device.where) for tensor in self._read(draw)] for draw in draws)
 
     def _read(self, draw: Draw) -> list[Tensor]:
         windows = [Window(position, WHOLE) for position in draw.positions]
@@ -114,7 +123,7 @@ def _resized(images: Tensor, shape: Shape | None) -> Tensor:
     """As floats. It averages when it shrinks, as decoding does."""
     if shape is None or shape == images.shape[2:]:
         return images.float()
-    if images.is_cuda or images.dtype != torch.uint8:  # the CPU's kernel for bytes is several times quicker
+    if not images.is_cpu or images.dtype != torch.uint8:  # the CPU's kernel for bytes is several times quicker
         images = images.float()
     return F.interpolate(images, shape, mode="bilinear", antialias=True).float()
 

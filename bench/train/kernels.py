@@ -38,7 +38,7 @@ class MatrixConv(nn.Conv2d):
     """
 
     def forward(self, x: Tensor) -> Tensor:
-        if x.is_cuda or x.dim() != 4 or self.weight.numel() < FEWEST_WEIGHTS_PER_INPUT_VALUE * x.numel():
+        if not x.is_cpu or x.dim() != 4 or self.weight.numel() < FEWEST_WEIGHTS_PER_INPUT_VALUE * x.numel():
             return super().forward(x)
         dtype = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else x.dtype
         result = _ByKernelRows.apply(x.to(dtype), self.weight.to(dtype))

@@ -11,12 +11,12 @@ from torch import Tensor
 
 from bench.core.spec import NO_LIMIT, Epoch, Limit, RunSpec
 from bench.models.build import Segmenter
-from bench.train.average import AveragedWeights, FreshStatistics
+from bench.train.average import AveragedWeights
 from bench.train.device import Device
 from bench.train.feed import Batch, Draw, Feed, even_batches
 from bench.train.learner import Learner, Validation
-from bench.train.optimizer import make_optimizer
 from bench.train.order import order_of_epoch
+from bench.train.step import Stepper
 
 # Reading the loss makes the host wait for a GPU, so there it is looked at only this often.
 GPU_STEPS_BETWEEN_CHECKS = 100
@@ -53,12 +53,11 @@ class Training:
         recipe = self.spec.recipe
         self.device.place(self.model)
         self.average = AveragedWeights(self.model) if recipe.average_weights else None
-        self.statistics = FreshStatistics(self.model)
-        self.optimizer = make_optimizer(self.learner.parameter_groups(self.model), recipe, self.device.is_cuda)
+        self.stepper = Stepper(self.spec, self.model, self.learner, self.device)
+        self.optimizer, self.scaler, self.room = self.stepper.optimizer, self.stepper.scaler, self.stepper.room
         self.plateau = torch.optim.lr_scheduler.ReduceLROnPlateau(
             self.optimizer, "max", recipe.plateau_factor, recipe.plateau_patience
         )
-        self.scaler = self.device.scaler()
         self.loss_sum = torch.zeros((), device=self.device.where)
         self.validation_seconds = 0.0  # of the latest epoch
 
@@ -78,14 +77,11 @@ class Training:
 
         `after_step` gets the progress in epochs, at moments fit to save the state.
         """
-        recipe = self.spec.recipe
-        smallest_batch = even_batches(np.arange(recipe.epoch_images or len(train)), recipe.batch_size)[-1]
-        if len(smallest_batch) == 1:
-            self.model.tolerate_single_values()
+        self.room.holders = [*self.room.holders, train, val]
         if self.spec.init and self.position.best_score == -math.inf:
             yield self._score_the_start(train, val)
         while not self.finished:
-            train_loss = self._train_epoch(train, after_step, limit)
+            train_loss = self.room.run(lambda: self._train_epoch(train, after_step, limit))
             if train_loss is None:
                 return
             yield self._end_epoch(train_loss, val)
@@ -99,12 +95,12 @@ class Training:
         [batch] = train.batches([Draw(np.arange(min(2, len(train))), in_use=1, seed=[0])])
         loss = self.learner.loss(self.scored_model, batch).item()
         self.position.best_score = result.score
-        self._keep_best()
+        self.keep_best()
         seconds = time.perf_counter() - started
         return Epoch(0, loss, result.loss, result.score, result.metrics, self.spec.recipe.lr, seconds)
 
     def _train_epoch(self, feed: Feed, after_step: AfterStep | None, limit: Limit) -> float | None:
-        """The epoch's mean loss, or None if the limit came first."""
+        """The epoch's mean loss, or None if the limit came first. It goes on from the batch that it had reached."""
         at = self.position
         # Order and augmentation depend on seed and epoch alone: every model sees the same, and a resumed run too.
         run = self.spec.seed, self.spec.fold
@@ -119,12 +115,12 @@ class Training:
         for batch, transform in zip(feed.batches(draws[at.batch :]), transforms_left):
             if limit.is_reached(at.steps):
                 return None
-            self.step(self.learner.augment(batch, transform))
+            self.step(batch, transform)
             at.batch += 1
             is_last = at.batch == len(groups) or not limit.leaves(self.validation_seconds)
             if self.average:
                 self.average.update(at.steps, force=is_last)
-            if is_last or not self.device.is_cuda or at.steps % GPU_STEPS_BETWEEN_CHECKS == 0:
+            if is_last or self.device.is_cpu or at.steps % GPU_STEPS_BETWEEN_CHECKS == 0:
                 self._check_loss()
             at.seconds += time.perf_counter() - started
             if after_step:
@@ -134,14 +130,9 @@ class Training:
             started = time.perf_counter()
         return self.loss_sum.item() / at.batch
 
-    def step(self, batch: Batch) -> None:
-        self.statistics.before(self.position.steps)
-        loss = self.learner.loss(self.model, batch)
-        self.scaler.scale(loss).backward()
-        self.scaler.step(self.optimizer)
-        self.scaler.update()
-        self.optimizer.zero_grad()
-        self.loss_sum += loss.detach()
+    def step(self, batch: Batch, draws: Tensor | None = None) -> None:
+        """`draws` are the batch's rows of `Learner.draw_augmentation`. Without them it is taken as it is."""
+        self.loss_sum += self.stepper.step(batch, draws, self.position.steps)
         self.position.steps += 1
 
     def _check_loss(self) -> None:
@@ -158,7 +149,7 @@ class Training:
         at.epoch += 1
         if result.score > at.best_score:
             at.best_epoch, at.best_score = at.epoch, result.score
-            self._keep_best()
+            self.keep_best()
         self.validation_seconds = time.perf_counter() - started
         seconds = at.seconds + self.validation_seconds
         at.batch, at.seconds = 0, 0.0
@@ -167,11 +158,14 @@ class Training:
 
     @torch.no_grad()
     def validate(self, feed: Feed) -> Validation:
-        # Whole images may be far larger than the crops that a batch was sized for.
-        batch_size = 1 if self.spec.recipe.crop_size else self.spec.recipe.batch_size
-        return self.learner.validate(self.scored_model.eval(), feed.in_order(batch_size))
+        def attempt() -> Validation:
+            # Whole images may be far larger than the crops that a batch was sized for.
+            batch_size = 1 if self.spec.recipe.crop_size else self.room.images_at_once
+            return self.learner.validate(self.scored_model.eval(), feed.in_order(batch_size))
 
-    def _keep_best(self) -> None:
+        return self.room.run(attempt)
+
+    def keep_best(self) -> None:
         if not self.keeps_best:
             self.best_weights = {}  # any that were restored are now outdated
             return

@@ -86,6 +86,7 @@ class Checked:
     description: str  # of the first
     flops: float  # in a second, at a plain convolution
     by_entry: dict[str, Heft]
+    unused_gpu: str | None = None  # why a GPU of this machine cannot be used
 
 
 @dataclass(frozen=True)
@@ -93,6 +94,15 @@ class CheckModels(Job[Checked]):
     """Raise InputError for a missing device, weights or code."""
 
     cards: list[ModelCard]
+
+
+@dataclass(frozen=True)
+class TryStep(Job[int | None]):
+    """Yields how many images a step can take at once, if that is fewer than a batch. Raises InputError if none."""
+
+    spec: RunSpec
+    card: ModelCard
+    heft: Heft
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ import signal
 import threading
 import time
 from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Protocol
 
@@ -21,6 +22,7 @@ from bench.workers.jobs import Job, Result, Setting, perform
 RETRIES_OF_A_LOST_JOB = 3
 WORKER_ENVIRONMENT = {
     "KINETO_LOG_LEVEL": "6",  # the memory profiler would announce itself
+    "LOKY_MAX_MEMORY_LEAK_SIZE": "1e15",  # loky would take a model's memory for a leak, and restart the worker
     "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",  # huge pages make the first steps of a large model much quicker
 }
 
@@ -42,11 +44,15 @@ class Workers(Protocol):
 
 def _follow_parent(parent: int) -> None:
     """Leave Ctrl-C to the parent, and end when it ends, even by kill -9."""
+    import psutil
+
     signal.signal(signal.SIGINT, signal.SIG_IGN)
 
     def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.2)
+        with suppress(psutil.NoSuchProcess):  # Windows goes on giving a dead parent's id, so the process is asked too
+            process = psutil.Process(parent)
+            while os.getppid() == parent and process.is_running():
+                time.sleep(0.2)
         os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()
@@ -90,6 +96,13 @@ class LocalWorkers:
             self.restart(slot)
 
 
+def _threads_of_a_job(nodes: list[dict[str, float]], slots: int, on_gpus: bool) -> int:
+    """Few enough that no node runs out of cores before it has as many jobs as it should."""
+    if on_gpus:
+        return max(1, int(min(node["CPU"] / node["GPU"] for node in nodes if node.get("GPU"))))
+    return max(1, int(min(node["CPU"] for node in nodes)) // -(-slots // len(nodes)))
+
+
 class RayWorkers:
     """Ray places the jobs and retries a lost one, which then resumes from its state in the shared folder."""
 
@@ -112,17 +125,18 @@ class RayWorkers:
         if not nodes or (machines > 1 and url_of(setting.project).get_backend_name() == "sqlite"):
             self.close()
             raise InputError("--ray needs a node with CPUs, and on several machines --storage postgresql://…")
-        gpus = 0 if setting.device == "cpu" else int(sum(node["Resources"].get("GPU", 0) for node in nodes))
-        self.slots = self.devices_in_use = wanted or gpus or len(nodes)
-        cores = int(min(node["Resources"]["CPU"] for node in nodes if not gpus or node["Resources"].get("GPU")))
-        threads = max(1, cores // -(-self.slots // len(nodes)))
+        resources = [node["Resources"] for node in nodes]
+        gpus = 0 if setting.device == "cpu" else int(sum(node.get("GPU", 0) for node in resources))
+        self.slots = self.devices_in_use = min(wanted or gpus, gpus) or wanted or len(nodes)
+        threads = _threads_of_a_job(resources, self.slots, on_gpus=gpus > 0)
         self.setting = replace(setting, threads=threads, contended=not gpus and self.slots > machines)
-        self.remote: Any = ray.remote(perform).options(
+        self.remote: Any = ray.remote(
             num_cpus=threads,
             num_gpus=min(gpus, 1),
+            max_calls=1 if gpus else 0,  # a process that has started CUDA keeps its GPU, whichever Ray gives it next
             max_retries=RETRIES_OF_A_LOST_JOB,
             runtime_env={"env_vars": WORKER_ENVIRONMENT},
-        )
+        )(perform)
 
     def use(self, devices: list[str]) -> None:
         """Ray gives each job a GPU of its own."""

@@ -1,5 +1,6 @@
 """The loop, on the CPU and on a GPU where there is one."""
 
+import itertools
 import time
 from dataclasses import replace
 
@@ -100,6 +101,22 @@ def test_a_nan_loss_ends_the_run_in_that_epoch(where):
     with pytest.raises(Diverged, match="epoch 1"):
         next(run.fit(*feeds(arrays(), range(12), range(12), where=where)))
     assert run.position.steps == (6 if where.is_cuda else 2)
+
+
+@pytest.mark.parametrize(("overflows", "goes_on"), [({3}, True), ({1, 2, 3, 5, 6}, True), (range(2, 99), False)])
+def test_a_float16_overflow_is_skipped_unless_it_persists(overflows, goes_on):
+    where, steps = replace(device.select(), dtype=torch.float16), itertools.count(1)
+    run = training(where, epochs=3, batch_size=2)
+    if where.is_cpu:  # its own optimizer never meets a scaler
+        run.stepper.optimizer = torch.optim.AdamW(run.model.parameters(), 0.02)
+    run.model.network[0].register_forward_hook(lambda _, __, out: out * 1e6 if next(steps) in overflows else out)
+    epochs = run.fit(*feeds(arrays(), range(12), range(8, 12), where=where))
+    if goes_on:
+        first, *_, last = epochs
+        assert np.isfinite(first.train_loss) and last.val_loss < first.val_loss
+    else:
+        with pytest.raises(Diverged, match="epoch 1"):
+            next(epochs)
 
 
 def test_a_plateau_halves_the_rate_and_then_stops_the_run():
@@ -212,7 +229,7 @@ def test_a_step_does_not_wait_for_the_gpu():
     run.step(batch)
     torch.cuda.set_sync_debug_mode("error")
     try:
-        run.step(run.learner.augment(batch, transforms))
+        run.step(batch, transforms)
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert run.position.steps == 2

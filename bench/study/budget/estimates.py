@@ -19,7 +19,7 @@ ATTENTION_DOUBLES_AT = 450_000  # pixels, at which a small vision transformer sp
 TILES_OVERLAP = 2.0  # times as many pixels, in prediction
 ENLARGING = 1.5  # times the rest of scoring an image, for resizing the model's scores to it
 BYTES_WRITTEN_IN_A_SECOND = 3e8
-TIMED_SIDES = {"cpu": (64, 128), "cuda": (256, 512)}
+TIMED_SIDES = {"cpu": (64, 128), "cuda": (256, 512), "mps": (128, 256)}
 SECONDS_TO_TIME_IMAGES = 0.1
 
 

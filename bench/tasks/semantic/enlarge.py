@@ -101,4 +101,4 @@ def _interpolated(scores: Tensor, rows: list[Neighbour], columns: list[Neighbour
 
 def _best_class(scores: Tensor) -> NDArray:
     """argmax over the last axis. On a CPU, numpy's is vectorised and torch's is not."""
-    return (scores.argmax(-1).cpu().numpy() if scores.is_cuda else scores.numpy().argmax(-1)).astype(np.int16)
+    return (scores.numpy().argmax(-1) if scores.is_cpu else scores.argmax(-1).cpu().numpy()).astype(np.int16)

@@ -18,7 +18,7 @@ from bench.tasks.loading import or_raise
 from bench.tasks.pictures import PICTURE_SIZE, Picture, Pictures
 from bench.tasks.semantic import metrics
 from bench.tasks.semantic.foreground import background_of
-from bench.tasks.semantic.loss import segmentation_loss
+from bench.tasks.semantic.loss import segmentation_loss, sum_by_class
 from bench.tasks.semantic.predictor import Predictor
 from bench.train.device import Device
 from bench.train.feed import Batch
@@ -42,9 +42,10 @@ class SemanticLearner(CommonLearner):
             for batch in batches:
                 scores = _on_the_labels_pixels(model, batch)
                 losses.append(segmentation_loss(scores, batch.labels, self.recipe))
-                # Unlike bincount, scatter_add_ does not make the host wait. Void lands in a first row, dropped below.
-                cells = ((batch.labels.long() - VOID) * classes + scores.max(1).indices).flatten()
-                counts.scatter_add_(0, cells, counts.new_ones(1).expand_as(cells))
+                # Void lands in a first row of the matrix, dropped below.
+                cells = (batch.labels.long() - VOID) * classes + scores.max(1).indices
+                rows = cells.flatten(0, 1) if len(counts) <= cells.shape[-1] else cells.reshape(1, -1)
+                counts += sum_by_class(counts.new_ones(1).expand_as(rows), rows, len(counts))
         found = metrics.scores(counts.view(classes + 1, classes)[1:].cpu().numpy(), background_of(self.card.encoding))
         keys = [metric.key for metric in metrics.MAIN + metrics.FOREGROUND]
         kept = {key: score for key, score in found.items() if key in keys and not math.isnan(score)}

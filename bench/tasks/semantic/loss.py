@@ -11,10 +11,10 @@ DICE_SMOOTHING = 1.0
 def segmentation_loss(scores: Tensor, labels: Tensor, recipe: Recipe) -> Tensor:
     """`scores` are [batch, classes, height, width] and `labels` [batch, height, width]."""
     valid = (labels != VOID).flatten(1).float()
-    target = labels.flatten(1).clamp(min=0).long()
+    target = labels.flatten(1).clamp(min=0).long().contiguous()
     log_true, predicted = SoftmaxSummary.apply(scores, target, valid)
-    per_image = predicted.new_zeros(len(target), len(predicted))
-    present = per_image.scatter_add(1, target, valid).sum(0)
+    rows = target.view(-1, labels.shape[-1])
+    present = sum_by_class(valid, rows, len(predicted))
     weights = _pixel_weights(present, target, valid, recipe.class_weight_power)
     total = weights.sum().clamp(min=1)
     if recipe.loss == "cross_entropy":
@@ -22,9 +22,18 @@ def segmentation_loss(scores: Tensor, labels: Tensor, recipe: Recipe) -> Tensor:
     true = log_true.exp()
     # The floor keeps the gradient finite at certainty when γ is below 1.
     focal = -((1 - true).clamp(min=1e-12) ** recipe.focal_gamma * log_true * weights).sum() / total
-    hits = per_image.scatter_add(1, target, true * valid).sum(0)
+    hits = sum_by_class(true * valid, rows, len(predicted))
     dice = (2 * hits + DICE_SMOOTHING) / (predicted + present + DICE_SMOOTHING)
     return 0.5 * focal + 0.5 * (1 - dice.mean())
+
+
+def sum_by_class(values: Tensor, rows: Tensor, classes: int) -> Tensor:
+    """`rows` has the class of each value, by row of pixels. Unlike bincount, this does not make the host wait.
+
+    Each row is summed on its own first. One running sum in float32 would round away much of a large image, and a
+    GPU's threads would queue for it.
+    """
+    return values.new_zeros(len(rows), classes).scatter_add(1, rows, values.reshape_as(rows)).sum(0)
 
 
 def _pixel_weights(present: Tensor, target: Tensor, valid: Tensor, power: float) -> Tensor:

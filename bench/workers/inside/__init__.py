@@ -6,8 +6,18 @@ import torch
 
 from bench.core.errors import hide_decoder_warnings
 from bench.train import device
-from bench.workers.inside import checks, cost, timing, training
-from bench.workers.jobs import CheckModels, FetchWeights, Job, MeasureCost, ScoreTest, Setting, TimeModel, Train
+from bench.workers.inside import checks, cost, memory, timing, training
+from bench.workers.jobs import (
+    CheckModels,
+    FetchWeights,
+    Job,
+    MeasureCost,
+    ScoreTest,
+    Setting,
+    TimeModel,
+    Train,
+    TryStep,
+)
 
 device.keep_freed_memory()
 hide_decoder_warnings()
@@ -20,6 +30,8 @@ def perform(job: Job[Any], setting: Setting) -> Any:
             return training.train(job, setting)
         case CheckModels():
             return checks.check_models(job, setting)
+        case TryStep():
+            return memory.try_step(job, setting)
         case ScoreTest():
             return training.score_test(job, setting)
         case FetchWeights():

@@ -12,6 +12,7 @@ from bench.core.spec import ModelCard
 from bench.models.build import Segmenter, check_weights, weights_repository
 from bench.models.weights import weights_file
 from bench.train import device
+from bench.train.gpus import find_gpus
 from bench.workers.inside.assembly import build_model
 from bench.workers.inside.timing import device_flops
 from bench.workers.jobs import Checked, CheckModels, Fetched, FetchWeights, Heft, Setting
@@ -20,7 +21,8 @@ from bench.workers.jobs import Checked, CheckModels, Fetched, FetchWeights, Heft
 def check_models(job: CheckModels, setting: Setting) -> Checked:
     devices, chosen = device.available(setting.device), device.select(setting.device)
     by_entry = {card.name: _checked_heft(card, setting) for card in job.cards}
-    return Checked(devices, chosen.description, device_flops(chosen), by_entry)
+    unused_gpu = find_gpus().problem if setting.device in ("auto", "cuda") else None
+    return Checked(devices, chosen.description, device_flops(chosen), by_entry, unused_gpu)
 
 
 def fetch_weights(job: FetchWeights, setting: Setting) -> Fetched:

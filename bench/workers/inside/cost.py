@@ -5,6 +5,7 @@ from collections.abc import Callable
 from itertools import accumulate
 
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
 from bench.core.spec import ModelCard, Recipe
@@ -13,6 +14,9 @@ from bench.store.records import Cost
 from bench.tasks import TASKS
 from bench.train.checkpoint import load_model
 from bench.train.device import Device, select
+from bench.train.feed import Batch
+from bench.train.learner import Learner
+from bench.train.room import Room, within_memory
 from bench.workers.inside.timing import seconds
 from bench.workers.jobs import MeasureCost, Setting
 
@@ -28,7 +32,8 @@ def measure(model: Segmenter, card: ModelCard, recipe: Recipe, device: Device) -
     learner = TASKS[card.task].learner(card, recipe, device)
     batch = learner.made_up_batch(card.size)
     # Counted before `place`, so that the count is the architecture's and not that of this device's shortcuts.
-    with torch.no_grad(), device.autocast(), FlopCounterMode(display=False) as counter:
+    # The counter misses fused attention on a CPU, so it is given the plain one.
+    with torch.no_grad(), device.autocast(), sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
         model.to(device.where).eval()(batch.images[:1])
     device.place(model)
 
@@ -46,13 +51,27 @@ def measure(model: Segmenter, card: ModelCard, recipe: Recipe, device: Device) -
         device=device.description,
         parameters=sum(parameter.numel() for parameter in model.parameters()),
         flops=counter.get_total_flops(),
-        peak_bytes=held + _peak_allocated(lambda: learner.loss(model, batch).backward(), device),
+        peak_bytes=held + _peak_of_a_step(learner, model, batch, device),
         latency_seconds=latency,
     )
 
 
+def _peak_of_a_step(learner: Learner, model: Segmenter, batch: Batch, device: Device) -> int:
+    """Where a whole batch does not fit, of as many images as training takes at once."""
+    room = Room(len(batch.images), model.zero_grad)
+
+    def step() -> None:
+        with within_memory(device, model):
+            loss = learner.loss(model, batch.part(slice(room.images_at_once)))
+        loss.backward()
+        model.zero_grad()
+
+    return room.run(lambda: _peak_allocated(step, device))
+
+
 def _peak_allocated(work: Callable[[], None], device: Device) -> int:
     if device.is_cuda:
+        work()  # at a new shape, cuDNN tries kernels that need far more memory than the ones it keeps
         torch.cuda.reset_peak_memory_stats(device.where)
         before = torch.cuda.memory_allocated(device.where)
         work()

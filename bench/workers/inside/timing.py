@@ -2,17 +2,21 @@
 
 import time
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import torch
 
 from bench.data.images.geometry import Shape
 from bench.train.device import Device
+from bench.train.feed import Batch
+from bench.train.graphs import STEPS_TO_RECORD
 from bench.train.loop import Training
 from bench.workers.inside.assembly import new_training
 from bench.workers.jobs import Pace, Setting, TimeModel, Timing
 
 ENOUGH_SECONDS = 0.15  # of repeats, after the first
+LATER_STEP = 1000  # the first steps of a run are not replayed as a graph, and so are slower than the rest
 
 
 def seconds(work: Callable[[], object], device: Device) -> float:
@@ -35,7 +39,7 @@ def _settled(work: Callable[[], object], device: Device) -> float:
 @torch.no_grad()
 def device_flops(device: Device) -> float:
     """In a second, at a plain convolution."""
-    channels, side = (256, 256) if device.is_cuda else (64, 64)
+    channels, side = (64, 64) if device.is_cpu else (256, 256)
     layer = device.place(torch.nn.Conv2d(channels, channels, 3, padding=1))
     images = torch.rand(4, side, side, channels, device=device.where).permute(0, 3, 1, 2)
     with device.autocast():
@@ -46,8 +50,8 @@ def time_model(job: TimeModel, setting: Setting) -> Timing:
     started = time.perf_counter()
     training = new_training(job.spec, job.card, setting)
     start_seconds = time.perf_counter() - started
-    training.model.tolerate_single_values()
-    paces = [_pace(training, shape) for shape in job.shapes]
+    training.position.steps = LATER_STEP
+    paces = [training.room.run(partial(_pace, training, shape)) for shape in job.shapes]
     changing = sum(tensor.nbytes for tensor in training.model.changing_state().values())
     return Timing(start_seconds, changing, training.model.has_frozen_encoder, paces)
 
@@ -61,7 +65,13 @@ def _pace(training: Training, shape: Shape) -> Pace:
         with device.autocast():
             encode = _settled(lambda: found.append(model.encode(batch.images)), device)
         batch = batch._replace(features=found[0].float())
-    draws = torch.from_numpy(learner.draw_augmentation(count, np.random.default_rng(0))).to(device.where)
-    model.train()
-    step = _settled(lambda: training.step(learner.augment(batch, draws)), device)
-    return Pace(shape[0] * shape[1], step, encode / count)
+    step = made_up_step(training, batch)
+    for _ in range(STEPS_TO_RECORD - 1 if training.stepper.graphs else 0):
+        step()
+    return Pace(shape[0] * shape[1], _settled(step, device), encode / count)
+
+
+def made_up_step(training: Training, batch: Batch) -> Callable[[], None]:
+    draws = training.learner.draw_augmentation(len(batch.images), np.random.default_rng(0))
+    training.model.train()
+    return partial(training.step, batch, torch.from_numpy(draws).to(training.device.where))

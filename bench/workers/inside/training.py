@@ -15,7 +15,7 @@ from bench.core.errors import InputError
 from bench.store.database import explain, without_password
 from bench.store.history import Store
 from bench.store.project import Project
-from bench.store.records import CONVERGED, OUT_OF_EPOCHS, Status
+from bench.store.records import CONVERGED, OUT_OF_EPOCHS, SPLIT_BATCHES, Status
 from bench.tasks import TASKS
 from bench.train import device, resume
 from bench.train.checkpoint import load_model, save_model
@@ -157,6 +157,8 @@ def _fit(training: Training, train: Feed, val: Feed, job: Train, store: Store) -
 
     for epoch in training.fit(train, val, after_step, job.limit):
         store.record_epoch(job.run, epoch)
+        if training.room.is_split:
+            _note_the_split(training, job.run, store)
         shown_at = time.monotonic()
         if job.races and not store.project.has_checkpoint(job.run):
             saver.save()
@@ -168,6 +170,13 @@ def _fit(training: Training, train: Feed, val: Feed, job: Train, store: Store) -
     cause = CONVERGED if training.position.epoch < job.spec.recipe.epochs else OUT_OF_EPOCHS
     store.pause_run(job.run, progress, training.position.epoch, cause if training.finished else None)
     return Status.PAUSED
+
+
+def _note_the_split(training: Training, run_id: str, store: Store) -> None:
+    """It changes a run's time and result much as another device does, so it is recorded as one."""
+    *earlier, _ = store.run(run_id).devices
+    split = f"{training.device.description}, {SPLIT_BATCHES.format(training.room.images_at_once)}"
+    store.update_run(run_id, devices=list(dict.fromkeys([*earlier, split])))
 
 
 def _cause(error: Exception, project: Project, run_id: str) -> str:

@@ -42,6 +42,6 @@ def test_a_step_moves_each_layer_by_its_own_rate():
     run = training_of(network, RECIPE.changed({"lr": 0.01, "weight_decay": 0}))
     run.learner.loss = lambda model, batch: sum(parameter.sum() for parameter in model.parameters())
     before = torch.stack([layer.bias[0] for layer in network]).detach()
-    run.step(None)
+    run.step(run.learner.made_up_batch((16, 16)))
     moved = before - torch.stack([layer.bias[0] for layer in network])
     assert moved.tolist() == pytest.approx([0.01, 0.1], rel=1e-3)
