@@ -18,7 +18,7 @@ import bench
 from bench.core.spec import ModelCard
 from bench.data.images.geometry import fitted
 from bench.tasks.semantic.painting import to_image
-from bench.train.checkpoint import load_model
+from bench.train.stored_model import load_model
 from benchmarks.measure import SEGBENCH, header, row, run, timed
 
 REPEATS = 3

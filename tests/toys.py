@@ -12,7 +12,9 @@ from torch import nn
 class Toy(nn.Sequential):
     size_multiple = 1
 
-    def __init__(self, classes, width=8, fault=None, at_step=2, while_exists=None, pause=0.0, sizes_file=None):
+    def __init__(
+        self, classes, width=8, fault=None, at_step=2, while_exists=None, pause=0.0, sizes_file=None, most_pixels=None
+    ):
         super().__init__(
             nn.Conv2d(3, width, 3, padding=1),
             nn.BatchNorm2d(width),
@@ -21,12 +23,14 @@ class Toy(nn.Sequential):
             nn.Conv2d(width, classes, 3, padding=1),
         )
         self.fault, self.at_step, self.while_exists, self.pause, self.steps = fault, at_step, while_exists, pause, 0
-        self.sizes_file = sizes_file
+        self.sizes_file, self.most_pixels = sizes_file, most_pixels
 
     def forward(self, x):
         scores = super().forward(x)
         if not self.training:
             return scores
+        if self.most_pixels and x[:, 0].numel() > self.most_pixels:
+            raise torch.OutOfMemoryError("injected")
         self.steps += 1
         time.sleep(self.pause)
         if self.sizes_file:

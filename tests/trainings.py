@@ -1,5 +1,6 @@
 """Trainings and feeds for the tests that run the loop in their own process."""
 
+import numpy as np
 import torch
 from support import SEMANTIC, card_for
 
@@ -42,3 +43,8 @@ def built_in_training(name, task, where, recipe, size, classes=3):
         model.network.encoder.init_weights()
     spec = RunSpec(name=name, model=card.model, recipe=recipe, data="", task=task)
     return Training(spec, model, TASKS[task].learner(card, recipe, where), where)
+
+
+def arrays(count=12):
+    labels = np.kron(np.random.default_rng(0).integers(3, size=(count, 4, 4)), np.ones((8, 8))).astype(np.int16)
+    return (255 * np.eye(3)[labels]).astype(np.uint8), labels

@@ -23,8 +23,8 @@ def load_model(
     A checkpoint of your own `module:function` is refused unless `trust_code` allows importing that.
     """
     from bench.tasks.semantic.predictor import Predictor
-    from bench.train.checkpoint import load_model
     from bench.train.device import select
+    from bench.train.stored_model import load_model
 
     chosen = select(checked_device(device))
     model, card = load_model(resolved(checkpoint), trust_code)
@@ -68,7 +68,7 @@ def predict_files(
 def export_model(checkpoint: PathLike, out: PathLike, *, trust_code: bool = False) -> "Exported":
     """Write ONNX, with preprocessing inside, and check it against PyTorch."""
     from bench.tasks.export import export_onnx
-    from bench.train.checkpoint import load_model
+    from bench.train.stored_model import load_model
 
     if resolved(out).suffix.lower() != ".onnx" or resolved(out).is_dir():
         raise InputError(f"--out must name a file that ends in .onnx, not {out}.")

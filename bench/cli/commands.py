@@ -89,7 +89,7 @@ def predict(checkpoint: str, out: str, **options: Any) -> None:
     written = model_api.predict_files(checkpoint, out=out, **options)
     print(f"Wrote {counted(len(written.masks), 'mask')} to {out}")
     for note in written.notes:
-        print(note)
+        show.say(note)
     if written.unreadable:
         raise RunError(f"Skipped {counted(len(written.unreadable), 'image')}:\n  " + "\n  ".join(written.unreadable))
 
@@ -103,6 +103,8 @@ def export(out: str, **options: Any) -> None:
     exported = model_api.export_model(out=out, **options)
     size = "any size" if not exported.fixed_size else "{}×{} only, as its layers need".format(*exported.fixed_size)
     print(f"Wrote {out}, for images of {size}.")
+    if exported.weights_file:
+        print(f"Its weights are too large for one ONNX file, so keep {exported.weights_file.name} beside it.")
     print(f"Under onnxruntime its scores differ from PyTorch's by at most {exported.difference:.1e} of the largest.")
     if exported.has_objects:
         print("It gives maps for each pixel. docs/objects.md says how to group them into objects.")

@@ -15,6 +15,7 @@ from rich.table import Column, Table
 
 from bench.core.errors import counted, some
 from bench.core.files import readable_size
+from bench.core.lettering import printable
 
 if TYPE_CHECKING:
     from bench.api.comparison import Comparison
@@ -23,13 +24,17 @@ if TYPE_CHECKING:
     from bench.study.status import Standing
 
 
+def say(text: str, end: str = "\n") -> None:
+    print(printable(text), end=end)
+
+
 def table(headers: Sequence[str], rows: Iterable[Iterable[object]], text_columns: int = 1) -> None:
     columns = [
         Column(name, justify="left" if i < text_columns else "right", overflow="fold") for i, name in enumerate(headers)
     ]
     drawn = Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False)
     for row in rows:
-        drawn.add_row(*map(str, row))
+        drawn.add_row(*map(printable, row))
     Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 200).print(drawn)
 
 
@@ -55,12 +60,12 @@ def comparison(found: "Comparison") -> None:
     if (baseline := found.baseline) is not None:
         rows.append((_lower_first(found.baseline_title), *(_score(baseline[column]) for column in titles), ""))
         table(["Model", *(textwrap.fill(title, 10) for title in titles.values()), "Runs"], rows)
-    print(("Synthetic demo. " if found.is_demo else "") + found.verdict + "\n")
+    say(("Synthetic demo. " if found.is_demo else "") + found.verdict + "\n")
     if checkpoint := found.best_checkpoint:
-        print(f"Checkpoint: {_short(checkpoint)}")
-    print(f"Report:     {_short(found.report)}")
+        say(f"Checkpoint: {_short(checkpoint)}")
+    say(f"Report:     {_short(found.report)}")
     if found.fair_command:
-        print(f"A race is no fair comparison of architectures. This is one:\n  {found.fair_command}")
+        say(f"A race is no fair comparison of architectures. This is one:\n  {found.fair_command}")
 
 
 def plan(found: "Plan") -> None:
@@ -68,9 +73,9 @@ def plan(found: "Plan") -> None:
         return timedelta(seconds=math.ceil(seconds))
 
     for note in found.notes:
-        print(note)
+        say(note)
     if not found.seconds:
-        print("Everything is already trained.")
+        say("Everything is already trained.")
         return
     rows = [
         (item.work.stage.name, item.work.entry.name, item.work.runs, item.work.epochs, clock(item.seconds))
@@ -79,19 +84,19 @@ def plan(found: "Plan") -> None:
     if rows:
         table(["Stage", "Model", "Runs", "Most epochs", "Most time"], rows, text_columns=2)
     workers = counted(found.workers, "worker")
-    print(f"Time: up to {clock(found.seconds)} with {workers}, if nothing is pruned or stops early.")
-    print(f"Disk: up to {readable_size(found.disk_bytes)}, of {readable_size(found.free_bytes)} free.")
+    say(f"Time: up to {clock(found.seconds)} with {workers}, if nothing is pruned or stops early.")
+    say(f"Disk: up to {readable_size(found.disk_bytes)}, of {readable_size(found.free_bytes)} free.")
 
 
 def dataset(found: dict[str, Any]) -> None:
     splits = ", ".join(f"{count:,} {name}" for name, count in found["splits"].items())
-    print(f"{counted(found['pairs'], 'pair')}: {splits}. Working size {'×'.join(map(str, found['working_size']))}.")
+    say(f"{counted(found['pairs'], 'pair')}: {splits}. Working size {'×'.join(map(str, found['working_size']))}.")
     if found["objects"] is not None:
         hint = " To find each one, use --task instance." if found["task"] == "semantic" else ""
-        print(
+        say(
             f"The labels mark {counted(found['objects'], 'object')}, up to {found['most_objects']:,} in an image.{hint}"
         )
-    print("\n".join(found["notes"]))
+    say("\n".join(found["notes"]))
     total = found["ignored_pixels"] + sum(label["pixels"] for label in found["classes"])
     rows = [(c["name"], f"{c['pixels']:,}", f"{c['pixels'] / total:.2%}", f"{c['images']:,}") for c in found["classes"]]
     rows.append(("(void)", f"{found['ignored_pixels']:,}", f"{found['ignored_pixels'] / total:.2%}", ""))
@@ -101,22 +106,22 @@ def dataset(found: dict[str, Any]) -> None:
         table(["Class", "Objects", "Least area", "Median area", "Greatest area"], sizes)
     for key, title in (("duplicates", "identical images"), ("near_duplicates", "similar images")):
         if groups := found[key]:
-            print(f"{counted(len(groups), 'group')} of {title}, which no split separates:")
-            print("".join(f"  {some(group, 3)}\n" for group in groups[:5]) + "  …\n" * (len(groups) > 5), end="")
+            say(f"{counted(len(groups), 'group')} of {title}, which no split separates:")
+            say("".join(f"  {some(group, 3)}\n" for group in groups[:5]) + "  …\n" * (len(groups) > 5), end="")
     for warning in found["warnings"]:
-        print(f"Warning: {warning}")
-    print(f"Contact sheet: {_short(Path(found['contact_sheet']))}")
+        say(f"Warning: {warning}")
+    say(f"Contact sheet: {_short(Path(found['contact_sheet']))}")
 
 
 def status(standings: list["Standing"]) -> None:
     for report in dict.fromkeys(standing.report for standing in standings):
-        print(report)
+        say(report)
         rows = [
             (s.stage, s.entry, s.done, s.running, s.left, s.failed, s.note) for s in standings if s.report == report
         ]
         table(["Stage", "Model", "Done", "Running", "Left", "Failed", ""], rows, text_columns=2)
     if not standings:
-        print("No study has started here.")
+        say("No study has started here.")
 
 
 def leftovers(found: list["Leftover"]) -> None:
@@ -125,7 +130,7 @@ def leftovers(found: list["Leftover"]) -> None:
 
 
 def scores(found: dict[str, Any]) -> None:
-    print(" ".join([f"{counted(found['images'], 'image')}.", *found["notes"]]))
+    say(" ".join([f"{counted(found['images'], 'image')}.", *found["notes"]]))
     (_class_scores if "iou" in found else _object_scores)(found)
 
 
@@ -137,13 +142,13 @@ def _object_scores(found: dict[str, Any]) -> None:
         rows = [(part, *(_score(found[name + end]) for name in ("pq", "sq", "rq"))) for part, end in parts.items()]
         table(["", "PQ", "SQ", "RQ"], rows)
     means = {"ap": "Mask AP", "ap50": "AP50", "ap75": "AP75", "box_ap": "box AP", "count_error": "count error"}
-    print(", ".join(f"{title} {_score(found[name])}" for name, title in means.items()))
+    say(", ".join(f"{title} {_score(found[name])}" for name, title in means.items()))
 
 
 def _class_scores(found: dict[str, Any]) -> None:
     table(["Class", "IoU"], [(name, _score(iou)) for name, iou in found["iou"].items()])
     means = {"miou": "mIoU", "dice": "Dice", "pixel_accuracy": "pixel accuracy", "boundary_iou": "boundary IoU"}
     if "foreground_iou" in found:
-        print(f"Foreground: IoU {_score(found['foreground_iou'])}, Dice {_score(found['foreground_dice'])}")
-        print("With the background: ", end="")
-    print(", ".join(f"{title} {_score(found[key])}" for key, title in means.items()))
+        say(f"Foreground: IoU {_score(found['foreground_iou'])}, Dice {_score(found['foreground_dice'])}")
+        say("With the background: ", end="")
+    say(", ".join(f"{title} {_score(found[key])}" for key, title in means.items()))

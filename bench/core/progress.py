@@ -16,6 +16,8 @@ from rich.progress import (
     TimeRemainingColumn,
 )
 
+from bench.core.lettering import printable
+
 SECONDS_BETWEEN_LOG_LINES = 30
 
 
@@ -41,7 +43,7 @@ class Display:
         self.logged = time.monotonic()
 
     def say(self, text: str) -> None:
-        self.console.print(text, soft_wrap=True)
+        self.console.print(printable(text), soft_wrap=True)
 
     @contextmanager
     def bar(self, title: str, unit: str) -> Iterator[Callable[[float, float], None]]:

@@ -50,6 +50,17 @@ def _ascending(bounds: tuple[float, float]) -> tuple[float, float]:
     return bounds
 
 
+def _at_most(limit: int) -> AfterValidator:
+    """For what users type. Whatever a release has stored opens without a limit."""
+
+    def check(value: int, info: ValidationInfo) -> int:
+        if value > limit and not info.context:
+            raise ValueError(f"the limit is {limit:,}")
+        return value
+
+    return AfterValidator(check)
+
+
 def _as_list(value: Any) -> Any:
     return [value] if isinstance(value, str | int) else value
 
@@ -78,6 +89,10 @@ def _lower(value: Any) -> Any:
 Side = Annotated[int, Field(ge=SMALLEST_WORKING_SIDE, le=MAX_WORKING_SIDE)]
 Size = Annotated[tuple[Side, Side], BeforeValidator(_parse_size)]
 Count = Annotated[int, Field(ge=1)]
+BatchSize = Annotated[Count, _at_most(1024)]
+Repeats = Annotated[Count, _at_most(100)]
+Epochs = Annotated[Count, _at_most(10_000_000)]
+Trials = Annotated[int, _at_most(10_000)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Duration = Annotated[Positive, BeforeValidator(as_seconds)]
 Range = Annotated[tuple[Positive, Positive], AfterValidator(_ascending)]
@@ -149,8 +164,8 @@ class DataSpec(Frozen):
 
 
 class Recipe(Frozen):
-    epochs: Count = 150
-    batch_size: Count = 8
+    epochs: Epochs = 150
+    batch_size: BatchSize = 8
     lr: Positive = 1e-3
     weight_decay: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 1e-4
     loss: Loss = "focal_dice"
@@ -166,7 +181,7 @@ class Recipe(Frozen):
     average_weights: bool = True
     crop_size: Size | None = None
     rare_share: Annotated[float, Field(ge=0, le=1)] = 0.33
-    epoch_images: Count | None = None
+    epoch_images: Annotated[Count, _at_most(10_000_000)] | None = None
     first_images: Count | None = None
     validation_images: Count | None = None
     loss_stride: Annotated[int, Field(ge=1, le=8)] = 1
@@ -181,7 +196,7 @@ class Space(Frozen):
     lr: Range = (1e-5, 1e-1)
     weight_decay: Range = (1e-3, 0.3)
     loss: tuple[Loss, ...] = ()
-    batch_size: tuple[Count, ...] = ()
+    batch_size: tuple[BatchSize, ...] = ()
     flip: tuple[Flip, ...] = ()
     scale: tuple[Range, ...] = ()
 
@@ -195,16 +210,16 @@ class Space(Frozen):
 
 class Search(Space):
     model: str = "unet_small"
-    trials: Annotated[int, Field(ge=0)] = 30
-    epochs: Count = 20
+    trials: Annotated[Trials, Field(ge=0)] = 30
+    epochs: Epochs = 20
     startup_trials: Count = 5
     warmup_epochs: Annotated[int, Field(ge=0)] = 5
     fewest_steps: Annotated[int, Field(ge=0)] = 40
     seed: Annotated[int, Field(ge=0)] = 0
     shrink: Count = 2
     per_model: Annotated[Literal["short", "full", "shared"], BeforeValidator(_lower)] = "short"
-    model_trials: Annotated[int, Field(ge=2)] = 6
-    model_epochs: Count = 8
+    model_trials: Annotated[Trials, Field(ge=2)] = 6
+    model_epochs: Epochs = 8
 
 
 class ModelSpec(Frozen):
@@ -214,7 +229,7 @@ class ModelSpec(Frozen):
     encoder: str | None = None
     pretrained: bool = False
     options: dict[str, Any] = {}
-    size_multiple: Count | None = None
+    size_multiple: Annotated[Count, _at_most(MAX_WORKING_SIDE)] | None = None
     # The rest is filled in by segbench, so that changed code or weights make a new model.
     source_digest: str | None = None  # of the user's module
     inputs_digest: str | None = None  # of the modules that it imports, or of the user's own pretrained weights
@@ -243,8 +258,8 @@ class Study(Frozen):
     race: bool = False
     budget: Duration | None = None
     feature_cache_gb: Annotated[float, Field(ge=0)] = 4.0
-    seeds: Count = 3
-    folds: Count = 1
+    seeds: Repeats = 3
+    folds: Repeats = 1
     weights: str | None = None
     checkpoint_seconds: Annotated[float, Field(ge=0)] | None = None
     data: DataSpec = DataSpec()

@@ -5,9 +5,10 @@ from collections.abc import Callable
 from pathlib import Path
 
 from numpy.typing import NDArray
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageFont
 
 from bench.core.files import at_or_beside, write_whole
+from bench.core.lettering import font_for, printable
 from bench.core.seals import may_replace, sealed
 from bench.core.threads import in_threads
 from bench.data.dataset import Dataset, Sample
@@ -40,14 +41,26 @@ def write_contact_sheet(dataset: Dataset, overlay: Overlay, file: Path) -> Path:
 
     for index, pixels in enumerate(in_threads(picture, samples)):
         left, top = 6 + index % COLUMNS * width, index // COLUMNS * height
-        draw.text((left, top + 6), f"{samples[index].split}: {samples[index].pair.title[-34:]}", "black")
+        caption = f"{samples[index].split}: {samples[index].pair.title[-34:]}"
+        _write(draw, (left, top + 6), caption, otherwise=samples[index].split)
         sheet.paste(Image.fromarray(pixels), (left, top + CAPTION + 3))
     for index, label in enumerate(classes):
         left, top = 6 + index % COLUMNS * width, legend_top + index // COLUMNS * CAPTION
         draw.rectangle((left, top, left + 12, top + 12), label.colour, "black")
-        draw.text((left + 18, top), label.name[:36], "black")
+        _write(draw, (left + 18, top), label.name[:36], otherwise=f"class {index + 1}")
     content = io.BytesIO()
     sheet.save(content, "PNG", compress_level=1)
     file = at_or_beside(file, may_replace)
     write_whole(file, sealed(content.getvalue(), file))
     return file
+
+
+def _write(draw: ImageDraw.ImageDraw, at: tuple[int, int], text: str, otherwise: str) -> None:
+    """Pillow's own font has little but ASCII. `otherwise` is for a text that no installed font can show."""
+    text = printable(" ".join(text.split()))
+    if text.isascii():
+        draw.text(at, text, "black")
+    elif font := font_for(text):
+        draw.text(at, text, "black", ImageFont.truetype(font.file, 11))
+    else:
+        draw.text(at, otherwise, "black")

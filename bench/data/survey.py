@@ -4,7 +4,7 @@ import json
 import sqlite3
 from collections import Counter
 from collections.abc import Callable, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -74,22 +74,24 @@ def _remembered(
             if advance:
                 advance(len(facts), len(pairs))
     finally:
-        _save(index, {keys[i]: facts[i] for i in missing if i in facts and not facts[i][0].problem})
+        with suppress(OSError, sqlite3.Error):  # a cache that is full or read-only only costs time
+            _save(index, {keys[i]: facts[i] for i in missing if i in facts and not facts[i][0].problem})
     return [facts[i] for i in range(len(pairs))]
 
 
 def _load(index: Path) -> dict[tuple[str, str], list[Facts]]:
-    if not index.exists():
-        return {}
     known: dict[tuple[str, str], list[Facts]] = {}
     try:
+        if not index.exists():
+            return {}
         with closing(sqlite3.connect(index, timeout=60)) as db:
             for name, seen, _, text, thumbnail, summary in db.execute("SELECT * FROM facts ORDER BY name, page"):
                 fields = json.loads(text)
                 image = ImageFacts(**fields.pop("image"), thumbnail=thumbnail, summary=summary)
                 known.setdefault((name, seen), []).append(Facts(**fields, image=image))
-    except (sqlite3.DatabaseError, ValueError):
-        index.unlink(missing_ok=True)  # only a cache: the files are read again
+    except (sqlite3.DatabaseError, ValueError, OSError):
+        with suppress(OSError):
+            index.unlink()  # only a cache: the files are read again
         return {}
     return known
 

@@ -31,8 +31,13 @@ def read_text(file: Path) -> str:
 def read_json(file: Path) -> Any:
     try:
         return json.loads(read_text(file))
-    except json.JSONDecodeError as error:
-        raise InputError(f"{file} is not valid JSON: {error}.") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{file} is not valid JSON: {reason(error)}.") from None
+
+
+def reason(error: Exception) -> str:
+    """Why a parser gave up."""
+    return "it is nested too deeply" if isinstance(error, RecursionError) else str(error)
 
 
 def cells(line: str, delimiter: str) -> list[str]:

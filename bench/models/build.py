@@ -191,7 +191,7 @@ def weights_repository(spec: ModelSpec) -> str | None:
         return encoders.timm_repository(encoders.encoder_of(spec))[0]
     from bench.models import smp
 
-    return smp.repository(spec)[0]
+    return smp.repository(spec)
 
 
 def check_weights(spec: ModelSpec, folder: Path | None) -> None:
@@ -207,6 +207,10 @@ def check_weights(spec: ModelSpec, folder: Path | None) -> None:
         safe_open(file, "pt")
     except SafetensorError as error:
         raise InputError(f"{file} is damaged ({error}). Download it again.") from None
+    if spec.architecture not in (*ON_VGG, *ON_TIMM):
+        from bench.models import smp
+
+        smp.statistics_for(spec, folder)
 
 
 def _from_smp(spec: ModelSpec, classes: int, size: tuple[int, int], pretrained: bool, sources: Sources) -> Segmenter:

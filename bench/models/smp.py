@@ -8,13 +8,14 @@ from typing import Any
 
 import segmentation_models_pytorch as smp
 import timm
+from pydantic import BaseModel, ValidationError
 from safetensors.torch import load_file
 from torch import nn
 
 from bench.core.errors import InputError, unknown
 from bench.core.spec import ModelSpec
 from bench.models.encoders import Statistics, timm_config, timm_repository
-from bench.models.weights import DEFAULT_ENCODER, weights_file
+from bench.models.weights import CONFIG, DEFAULT_ENCODER, weights_file
 
 ARCHITECTURES: dict[str, Any] = {
     name.lower(): value
@@ -23,19 +24,45 @@ ARCHITECTURES: dict[str, Any] = {
 }
 
 
-def repository(spec: ModelSpec) -> tuple[str, Statistics]:
-    """Where the encoder's ImageNet weights are, and the mean and deviation, from 0 to 1, that they expect."""
-    encoder = spec.encoder or DEFAULT_ENCODER
-    # smp's ResNets are torchvision's, whose weights timm publishes under the same names.
-    if encoder.startswith("tu-") or re.fullmatch(r"resnet\d+", encoder):
-        return timm_repository(encoder if encoder.startswith("tu-") else f"{encoder}.tv_in1k")
-    settings = smp.encoders.encoders[encoder]["pretrained_settings"]
-    if "imagenet" not in settings:
-        raise InputError(f"smp has no ImageNet weights for '{encoder}'. Set pretrained = false.")
-    from segmentation_models_pytorch.encoders._legacy_pretrained_settings import pretrained_settings
+class _Config(BaseModel):
+    mean: tuple[float, float, float]
+    std: tuple[float, float, float]
 
-    expected = pretrained_settings[encoder]["imagenet"]
-    return settings["imagenet"]["repo_id"], (expected["mean"], expected["std"])
+
+def _timm_name(spec: ModelSpec) -> str | None:
+    """smp's ResNets are torchvision's, whose weights timm publishes under the same names."""
+    encoder = spec.encoder or DEFAULT_ENCODER
+    if re.fullmatch(r"resnet\d+", encoder):
+        return f"{encoder}.tv_in1k"
+    return encoder if encoder.startswith("tu-") else None
+
+
+def repository(spec: ModelSpec) -> str:
+    """Where the encoder's weights are."""
+    if name := _timm_name(spec):
+        return timm_repository(name)[0]
+    if spec.encoder not in smp.encoders.encoders:
+        raise _unknown_encoder(str(spec.encoder))
+    settings = smp.encoders.encoders[spec.encoder]["pretrained_settings"]
+    # A few encoders were published only with other training data, such as imagenet+5k or instagram.
+    chosen = settings.get("imagenet") or next(iter(settings.values()))
+    return f"{chosen['repo_id']}@{chosen['revision']}"
+
+
+def statistics_for(spec: ModelSpec, folder: Path | None) -> Statistics:
+    """The mean and deviation, from 0 to 1, that its weights expect."""
+    if name := _timm_name(spec):
+        return timm_repository(name)[1]
+    file = weights_file(repository(spec), folder, file=CONFIG)
+    try:
+        config = _Config.model_validate_json(file.read_bytes())
+    except ValidationError:
+        raise InputError(f"{file} gives no mean and std for three channels. Download it again.") from None
+    return config.mean, config.std
+
+
+def _unknown_encoder(encoder: str) -> InputError:
+    return unknown("encoder", encoder, [*smp.encoders.encoders, "tu-<any timm model>"])
 
 
 def make(spec: ModelSpec, classes: int, pretrained: bool, folder: Path | None) -> tuple[nn.Module, Statistics | None]:
@@ -43,18 +70,17 @@ def make(spec: ModelSpec, classes: int, pretrained: bool, folder: Path | None) -
     if encoder.startswith("tu-"):
         timm_config(encoder)
     elif encoder not in smp.encoders.encoders:
-        raise unknown("encoder", encoder, [*smp.encoders.encoders, "tu-<any timm model>"])
+        raise _unknown_encoder(encoder)
     # Only None means no weights to smp: for timm's encoders, False loads them.
     options: dict[str, Any] = {"encoder_weights": None, **spec.options}
-    source, statistics = repository(spec) if pretrained else (None, None)
-    file = weights_file(source, folder) if source else None
+    file = weights_file(repository(spec), folder) if pretrained else None
     if file and encoder.startswith("tu-"):  # timm renames some layers as it loads them
         options |= {"encoder_weights": "imagenet", "pretrained_cfg_overlay": {"file": str(file)}}
     with warnings.catch_warnings(action="ignore"):
         network = ARCHITECTURES[spec.architecture.lower()](encoder_name=encoder, classes=classes, **options)
     if file and not encoder.startswith("tu-"):
         network.encoder.load_state_dict(load_file(file))
-    return network, statistics
+    return network, statistics_for(spec, folder) if pretrained else None
 
 
 def has_fixed_size(spec: ModelSpec) -> bool:

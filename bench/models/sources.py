@@ -100,11 +100,13 @@ def weights_digest(model: ModelSpec, folder: Path) -> str | None:
 def _remembered_hash(file: Path) -> str:
     """Reading VGG's weights would take as long as all the rest of a command that has nothing to train."""
     memo = cache_home() / "weights" / digest(str(file), stamp(file))
-    if not memo.exists():
-        try:
-            with file.open("rb") as content:
-                found = hashlib.file_digest(content, "sha256").hexdigest()
-        except OSError as error:
-            raise InputError(f"Cannot read {file}: {error.strerror}.") from None
+    with suppress(OSError):
+        return memo.read_text()
+    try:
+        with file.open("rb") as content:
+            found = hashlib.file_digest(content, "sha256").hexdigest()
+    except OSError as error:
+        raise InputError(f"Cannot read {file}: {error.strerror}.") from None
+    with suppress(OSError):  # a cache that is full or read-only only costs time
         write_whole(memo, found.encode())
-    return memo.read_text()
+    return found

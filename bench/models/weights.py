@@ -7,6 +7,7 @@ from pathlib import Path
 from bench.core.errors import InputError
 from bench.core.spec import MASK_RCNN, ModelSpec
 
+WEIGHTS, CONFIG = "model.safetensors", "config.json"
 VGG16 = "timm/vgg16.tv_in1k"
 ON_VGG16 = ("window_vgg", "conv_vgg", "bilinear_vgg", "fcn32s", "fcn16s", "fcn8s")
 DEFAULT_ENCODER = "resnet34"
@@ -22,10 +23,10 @@ def starts_from_coco(model: ModelSpec) -> bool:
     return model.architecture == MASK_RCNN and model.pretrained and bool(model.options.get("coco"))
 
 
-def _patterns(repository: str) -> list[str]:
-    """Where a folder may hold a repository's weights."""
+def _patterns(repository: str, file: str = WEIGHTS) -> list[str]:
+    """Where a folder may hold one of a repository's files."""
     name = repository.rpartition("/")[2]
-    return [f"{name}.safetensors", f"{name}/model.safetensors", f"{repository}/model.safetensors"]
+    return [name + Path(file).suffix, f"{name}/{file}", f"{repository}/{file}"]
 
 
 def files_in_folder(model: ModelSpec, folder: Path) -> list[Path]:
@@ -53,29 +54,30 @@ def files_in_folder(model: ModelSpec, folder: Path) -> list[Path]:
     )
 
 
-def weights_file(repository: str, folder: Path | None, is_urgent: bool = False) -> Path:
-    """`repository` is a hub name such as timm/vgg16.tv_in1k. `is_urgent` gives up on a hub that does not answer."""
-    name = repository.rpartition("/")[2]
+def weights_file(source: str, folder: Path | None, is_urgent: bool = False, file: str = WEIGHTS) -> Path:
+    """`source` is a hub name such as timm/vgg16.tv_in1k, with any @revision. `is_urgent` gives up on a silent hub."""
+    repository, _, pinned = source.partition("@")
+    patterns, revision = _patterns(repository, file), pinned or None
     if folder:
-        candidates = [folder / path for path in _patterns(repository)]
-        if found := next((file for file in candidates if file.is_file()), None):
+        candidates = [folder / path for path in patterns]
+        if found := next((candidate for candidate in candidates if candidate.is_file()), None):
             return found
         raise InputError(
-            f"The weights folder has no {candidates[0]}. Download model.safetensors from "
+            f"The weights folder has no {candidates[0]}. Download {file} from "
             f"https://huggingface.co/{repository} and save it under that name."
         )
     from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url, try_to_load_from_cache
 
-    cached = try_to_load_from_cache(repository, "model.safetensors")
+    cached = try_to_load_from_cache(repository, file, revision=revision)
     if isinstance(cached, str):
         return Path(cached)
     try:
         if is_urgent:  # the download itself would try again for 23 seconds
-            get_hf_file_metadata(hf_hub_url(repository, "model.safetensors"))
-        return Path(hf_hub_download(repository, "model.safetensors"))
+            get_hf_file_metadata(hf_hub_url(repository, file, revision=revision))
+        return Path(hf_hub_download(repository, file, revision=revision))
     except Exception as error:  # the hub's client and its transports share no narrower base class
         raise InputError(
             f"Cannot get the pretrained weights {repository} from the Hugging Face hub ({type(error).__name__}). "
-            f"Download its model.safetensors elsewhere, save it as FOLDER/{name}.safetensors and pass "
+            f"Download its {file} elsewhere, save it as FOLDER/{patterns[0]} and pass "
             "--weights FOLDER, or leave this model out with --models."
         ) from None

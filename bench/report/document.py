@@ -70,8 +70,9 @@ def _draw_charts(results: Results) -> dict[str, bytes]:
         "predictions": pictures.predictions,
         "worst": pictures.worst,
     }
-    with matplotlib.rc_context(style.SETTINGS), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # the tables spell every name
+    settings: dict[Any, Any] = style.SETTINGS | {"font.family": style.font_families(results)}
+    with matplotlib.rc_context(settings), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # in a file's name
         return {name: style.png(chart) for name, draw in drawers.items() if (chart := draw(results))}
 
 
@@ -89,6 +90,7 @@ def _content(results: Results) -> dict[str, Any]:
         "times": marks.legend,
         "further_scores": tables.further_scores(results),
         "class_scores": tables.class_scores(results),
+        "stand_ins": style.stand_ins(results),
         "settings": _settings(results),
         "versions": _versions(results),
     }

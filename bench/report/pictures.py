@@ -1,5 +1,6 @@
 """Charts of classes and of predictions. Each returns None when there is nothing to draw."""
 
+from collections.abc import Iterable
 from functools import partial
 from typing import NamedTuple
 
@@ -10,13 +11,18 @@ from matplotlib.patches import Patch
 from numpy.typing import NDArray
 
 from bench.report.results import Results
-from bench.report.style import WIDTH, colour, figure, shortened
+from bench.report.style import WIDTH, colour, figure, shortened, stand_ins
 from bench.report.verdict import recommended
 from bench.tasks.pictures import Picture, Pictures
 
 MOST_CLASSES = 30  # in a chart; the table and its CSV file have all
 MOST_NUMBERED_CELLS = 400
 TITLE_HEIGHT = 0.3  # inches
+
+
+def _legible(results: Results, classes: Iterable[str]) -> list[str]:
+    instead = stand_ins(results)
+    return [instead.get(name, name) for name in classes]
 
 
 def _heatmap(panel: Axes, values: NDArray, rows: list[str], columns: list[str], hide_below: float = 0) -> None:
@@ -47,7 +53,7 @@ def by_class(results: Results) -> Figure | None:
         title = f"Test {metric} of the {MOST_CLASSES} hardest of {len(frame)} classes"
         frame = frame.iloc[np.argsort(frame.max(axis=1).to_numpy(), kind="stable")[:MOST_CLASSES]]
     chart, [[panel]] = figure(1.4 + 0.24 * len(frame))
-    _heatmap(panel, frame.to_numpy(), list(frame.index), list(frame.columns))
+    _heatmap(panel, frame.to_numpy(), _legible(results, frame.index), list(frame.columns))
     if len(frame.columns) <= 5:
         panel.tick_params(axis="x", labelrotation=0)
         for label in panel.get_xticklabels():
@@ -66,7 +72,7 @@ def confusion(results: Results) -> Figure | None:
     occurring = np.flatnonzero(matrix.sum(0) + matrix.sum(1))
     shown = np.sort(occurring[np.argsort(-wrong[occurring], kind="stable")[:MOST_CLASSES]])
     shares = (matrix / matrix.sum(1, keepdims=True).clip(min=1))[np.ix_(shown, shown)]
-    names = [results.encoding.names[index] for index in shown]
+    names = _legible(results, (results.encoding.names[index] for index in shown))
     chart, [[panel]] = figure(1.6 + 0.24 * len(names))
     _heatmap(panel, shares, names, names, hide_below=0.005 if shares.size <= MOST_NUMBERED_CELLS else 0.05)
     which = f", for the {len(shown)} most confused classes" if len(shown) < len(occurring) else ""
@@ -108,7 +114,7 @@ def _sheet(results: Results, cells: list[list[Cell]], shown: list[Picture], titl
                 panel.set_title(cell.title, fontsize=8, pad=3)
     patches = [
         Patch(facecolor="#{:02x}{:02x}{:02x}".format(*rgb), edgecolor="black", label=shortened(name, 18))
-        for name, rgb in classes
+        for name, rgb in zip(_legible(results, dict(classes)), dict(classes).values())
     ]
     patches.append(Patch(facecolor="black", label="void"))
     chart.legend(handles=patches, loc="lower center", ncols=min(7, len(patches)), fontsize=8, borderpad=0)

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
+from bench.core.lettering import USUAL_FAMILY, font_for, printable
 from bench.report.results import Results
 
 WIDTH = 9.6  # inches; at 100 dots an inch, about the width of a page on GitHub
@@ -51,8 +52,21 @@ def log_axis(axes: Axes, which: str, low: float, high: float) -> None:
     axis.minorticks_off()
 
 
+def font_families(results: Results) -> list[str]:
+    """The usual one, and those that the names need. matplotlib takes each character from the first that has it."""
+    names = [*results.entries, *results.encoding.names, *results.comparison.dataset["test_names"]]
+    fonts = (font_for(printable(name)) for name in names if not name.isascii())
+    return list(dict.fromkeys([USUAL_FAMILY, *(font.family for font in fonts if font)]))
+
+
+def stand_ins(results: Results) -> dict[str, str]:
+    """What charts call the classes whose names no installed font can show."""
+    numbered = enumerate(results.encoding.names, 1)
+    return {name: f"class {n}" for n, name in numbered if not name.isascii() and not font_for(printable(name))}
+
+
 def shortened(text: str, most: int = 28) -> str:
-    text = " ".join(text.split())
+    text = printable(" ".join(text.split()))
     return text if len(text) <= most else f"{text[: most // 2 - 1]}…{text[-most // 2 :]}"
 
 

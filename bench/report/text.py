@@ -6,12 +6,13 @@ from collections.abc import Iterable, Mapping, Sequence
 import pandas as pd
 from markdown_it import MarkdownIt
 
+from bench.core.lettering import printable
 from bench.core.spreadsheets import as_text
 
 
 def escaped(text: object) -> str:
     """Markdown that shows `text` as it is, on one line."""
-    line = " ".join(str(text).splitlines())
+    line = printable(" ".join(str(text).splitlines()))
     return re.sub(r"[\\`*_\[\]<>|&~$#!@]|(?<=\w):(?=\S)|:(?=\w+:)|(?<=www)\.|^[-+=]|(?<=^\d)[.)]", r"\\\g<0>", line)
 
 

@@ -3,6 +3,7 @@
 import errno
 import hashlib
 import re
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 # SQLite keeps its rollback journal, not WAL: the file is then whole on its own, and safe on a network drive.
 LOCK_WAIT_SECONDS = 120
+RECENT_SECONDS = 60  # a running study writes its progress far more often
 
 
 def url_of(project: Project) -> sa.URL:
@@ -69,6 +71,8 @@ def explain(error: BaseException, project: Project) -> str | None:
         full = getattr(cause, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
         if full or re.search("disk is full|No space left|File too large", text):
             return f"The disk is full. {kept}: free some space (`segbench clean` may help) and repeat the command."
+        if isinstance(cause, OSError) and cause.errno in (errno.EROFS, errno.EACCES, errno.EPERM):
+            return f"Cannot use {cause.filename}: {cause.strerror}. Change its permissions, or choose another --out."
         if isinstance(cause, sa.exc.DBAPIError):
             where = public_name(project)
             if "locked" in text:
@@ -150,6 +154,8 @@ class Database:
                 return False
         except BlockingIOError:
             return True
+        except OSError:  # asking takes write access, which looking at a project must not
+            return self.is_sqlite and time.time() - Path(public_name(self.project)).stat().st_mtime < RECENT_SECONDS
 
     @contextmanager
     def exclusive(self, name: str, on_wait: Callable[[], None] = lambda: None) -> Iterator[None]:

@@ -65,7 +65,7 @@ def parse_setting(text: str) -> tuple[str, Any]:
         raise InputError(f"--set takes KEY=VALUE, such as recipe.loss=cross_entropy, not '{text}'.")
     try:
         return key.strip(), tomllib.loads(f"value = {value}")["value"]
-    except tomllib.TOMLDecodeError:
+    except (ValueError, RecursionError):
         return key.strip(), value.strip()
 
 
@@ -144,7 +144,9 @@ def _explain(problem: Any) -> str:
 def read_table(file: Path) -> dict[str, Any]:
     try:
         return _normalised(tomllib.loads(read_text(file)))
-    except tomllib.TOMLDecodeError as error:
+    except RecursionError:
+        raise InputError(f"{file} is nested too deeply.") from None
+    except ValueError as error:
         raise InputError(
             f"{file} is not valid TOML: {error}. Text needs straight quotes, paths forward slashes, numbers a decimal "
             "point, and a title a leading #."

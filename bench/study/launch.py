@@ -27,6 +27,7 @@ DEMO_NOTICE = "This is a synthetic demo on a small budget. It shows how segbench
 
 # Batches of 8 would give fewer training images than this under 50 steps an epoch, which is too few for rare classes.
 SMALL_DATASET, SMALL_BATCH = 400, 4
+MOST_WORKERS = 256
 
 
 @contextmanager
@@ -63,8 +64,8 @@ def open_study(options: Options, only_planning: bool = False) -> Iterator["Conte
 def _check_places(options: Options, project: Project) -> None:
     if project.root.is_file():
         raise InputError(f"--out {options.out} is a file. Name a folder.")
-    if options.workers is not None and options.workers < 1:
-        raise InputError("--workers must be at least 1.")
+    if options.workers is not None and not 1 <= options.workers <= MOST_WORKERS:
+        raise InputError(f"--workers must be at least 1, and at most {MOST_WORKERS}.")
     if project.storage:
         from bench.store.database import url_of
 

@@ -57,6 +57,7 @@ class Exported:
     difference: float  # the largest from PyTorch, as a share of the largest score
     fixed_size: tuple[int, int] | None  # None if the file takes any size
     has_objects: bool  # its scores are then followed by maps, which are still to be grouped
+    weights_file: Path | None  # beside it, for a model too large for one ONNX file
 
 
 def export_onnx(model: Segmenter, card: ModelCard, file: Path) -> Exported:
@@ -72,14 +73,21 @@ def export_onnx(model: Segmenter, card: ModelCard, file: Path) -> Exported:
             f"{file} exists, and is not an unchanged export of this version of segbench. Move or delete it, or name "
             "another file with --out."
         )
+    if _weights_file(file).exists() and not file.exists():
+        raise InputError(f"{_weights_file(file)} may be in the way of this model's weights. Name another --out.")
     if not model.fixed:
         # ONNX cannot express some layers for any size, such as PSPNet's adaptive pooling.
         with suppress(RunError):
-            return Exported(_export(model, card, file, any_size=True), None, bool(card.objects))
-    return Exported(_export(model, card, file, any_size=False), card.size, bool(card.objects))
+            return _export(model, card, file, any_size=True)
+    return _export(model, card, file, any_size=False)
 
 
-def _export(model: Segmenter, card: ModelCard, file: Path, any_size: bool) -> float:
+def _weights_file(file: Path) -> Path:
+    """Where PyTorch puts weights of over 1.5 GB."""
+    return file.with_name(f"{file.name}.data")
+
+
+def _export(model: Segmenter, card: ModelCard, file: Path, any_size: bool) -> Exported:
     from_pixels = _FromPixels(model, card)
     wrapped = (_FromBands(from_pixels, card.bands) if card.bands else from_pixels).eval()
     height, width = card.size
@@ -106,7 +114,9 @@ def _export(model: Segmenter, card: ModelCard, file: Path, any_size: bool) -> fl
     with replacing(file) as scratch:
         program.save(scratch, external_data=False)
         scratch.write_bytes(sealed(scratch.read_bytes(), file))
-        return max(_compare(wrapped, scratch, checks, card.bands))
+        difference = max(_compare(wrapped, scratch, checks, card.bands))
+        beside = _weights_file(scratch).replace(_weights_file(file)) if _weights_file(scratch).exists() else None
+    return Exported(difference, None if any_size else card.size, bool(card.objects), beside)
 
 
 def _pixels(shape: tuple[int, int, int], bands: Bands | None) -> Tensor:

@@ -1,5 +1,6 @@
 """Read images for a trained model, as training read them."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +13,7 @@ from PIL import Image
 from torch import Tensor
 
 from bench.core.errors import InputError
-from bench.core.spec import ModelCard, padding_for
+from bench.core.spec import MAX_IMAGE_PIXELS, ModelCard, padding_for
 from bench.data.images.arrays import from_array
 from bench.data.images.geometry import Shape, as_seen, exceeds, padded, scaled, tile_starts
 from bench.data.images.photos import DECODE_ERRORS
@@ -41,9 +42,13 @@ def load(image: AnyImage, card: ModelCard, tiled: bool) -> Loaded | InputError:
     """Fitted whole into the working size, or for tiles at the training scale."""
 
     def seen(shape: Shape) -> Shape:
+        if tiled and math.prod(scaled(shape, card.scale)) > MAX_IMAGE_PIXELS:
+            raise ValueError(f"at the model's scale of {card.scale:g}, it has over {MAX_IMAGE_PIXELS:,} pixels")
         return scaled(shape, card.scale) if tiled else as_seen(shape, card.size)
 
     try:
+        if not isinstance(image, AnyImage):
+            raise ValueError(f"it is a {type(image).__name__}, not a path, a Pillow image or a NumPy array")
         if isinstance(image, np.ndarray) and image.dtype != np.uint8 and not card.bands:
             raise ValueError(f"its values are {image.dtype}, but the model takes uint8")
         source = from_array(image) if isinstance(image, np.ndarray) else image

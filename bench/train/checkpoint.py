@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
+from pydantic import BaseModel
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
@@ -13,8 +14,6 @@ from torch import Tensor
 from bench.core.errors import InputError
 from bench.core.files import replacing
 from bench.core.spec import ModelCard
-from bench.models.build import Segmenter, Sources
-from bench.models.for_task import build_for
 from bench.store.project import CHECKPOINT_KEY
 
 FORMAT = 2
@@ -24,6 +23,19 @@ class Stored(NamedTuple):
     tensors: dict[str, Tensor]
     details: dict[str, Any]
     format: int
+
+
+class _Header(BaseModel):
+    format: int
+    kind: str
+    channels_last: list[str]
+    details: dict[str, Any]
+    crc32: int  # of the tensors
+    details_crc32: int | None = None  # format 1 has none
+
+
+def _details_checksum(details: dict[str, Any]) -> int:
+    return zlib.crc32(json.dumps(details, sort_keys=True).encode())
 
 
 def _checksum(tensors: dict[str, Tensor]) -> int:
@@ -43,6 +55,7 @@ def write_tensors(file: Path, kind: str, tensors: dict[str, Tensor], details: di
         plain[name] = tensor.clone() if memory in seen else tensor  # safetensors refuses tied weights
         seen.add(memory)
     header = {"format": FORMAT, "kind": kind, "channels_last": turned, "crc32": _checksum(plain), "details": details}
+    header["details_crc32"] = _details_checksum(details)
     try:
         with replacing(file, durable=True) as scratch:
             save_file(plain, scratch, {CHECKPOINT_KEY: json.dumps(header)})
@@ -55,35 +68,20 @@ def read_tensors(file: Path, kind: str) -> Stored:
         raise InputError(f"There is no checkpoint at {file}. The `checkpoint` column of results.csv lists them.")
     try:
         with safe_open(file, "pt") as stored:
-            header = json.loads((stored.metadata() or {})[CHECKPOINT_KEY])
+            fields = json.loads((stored.metadata() or {})[CHECKPOINT_KEY])
+            if fields["format"] > FORMAT:
+                raise InputError(f"{file} was written by a newer segbench. Upgrade to read it.")
+            header = _Header.model_validate(fields)
             tensors = {name: stored.get_tensor(name) for name in stored.keys()}  # noqa: SIM118
-    except (SafetensorError, KeyError, ValueError):
+        turned_back = {name: tensors[name].permute(0, 3, 1, 2) for name in header.channels_last}
+    except (SafetensorError, KeyError, TypeError, ValueError, RuntimeError):
         raise InputError(f"{file} is damaged, or is not a segbench checkpoint.") from None
-    if header["format"] > FORMAT:
-        raise InputError(f"{file} was written by a newer segbench. Upgrade to read it.")
-    if header["kind"] != kind:
-        raise InputError(f"{file} holds {header['kind']} state, not {kind} state. Use the run's best.safetensors.")
-    if header["crc32"] != _checksum(tensors):
+    if header.kind != kind:
+        raise InputError(f"{file} holds {header.kind} state, not {kind} state. Use the run's best.safetensors.")
+    if header.crc32 != _checksum(tensors) or header.details_crc32 not in (None, _details_checksum(header.details)):
         raise InputError(f"{file} is damaged: its checksum does not match.")
-    turned_back = {name: tensors[name].permute(0, 3, 1, 2) for name in header["channels_last"]}
-    return Stored(tensors | turned_back, header["details"], header["format"])
+    return Stored(tensors | turned_back, header.details, header.format)
 
 
 def save_model(file: Path, card: ModelCard, weights: dict[str, Tensor]) -> None:
     write_tensors(file, "model", weights, card.model_dump(mode="json"))
-
-
-def load_model(file: Path, trust_code: bool = False, code: Path | None = None) -> tuple[Segmenter, ModelCard]:
-    stored = read_tensors(file, "model")
-    card = ModelCard.from_stored(stored.details)
-    if card.model.is_users_code and not trust_code:
-        raise InputError(
-            f"{file} needs the code {card.model.architecture}, which segbench does not import unasked. If you trust "
-            "it, pass --trust-code and run from the folder that holds it."
-        )
-    model = build_for(card, Sources(code=code or Path.cwd()), blank=True)
-    try:
-        model.load_state_dict(stored.tensors)
-    except RuntimeError as error:
-        raise InputError(f"{file} does not fit {card.model.architecture} as it is now: {error}") from None
-    return model.eval(), card

@@ -26,6 +26,10 @@ from bench.cli import main
         ("--study unet --lr nan", "recipe.lr"),
         ("--study unet --trials many", "--trials"),
         ("--study unet --workers 0", "at least 1"),
+        ("--study unet --workers 100000", "at most 256"),
+        ("--study unet --seeds 100000000 --plan", "the limit is 100"),
+        ("--study unet --batch-size 1000000", "the limit is 1,024"),
+        ("--study unet --trials 1000000", "the limit is 10,000"),
         ("--study unet --device tpu", "Unknown device"),
         ("--study unet --storage mysql://a:hunter2@127.0.0.1/b", "--storage takes"),
         ("--study unet --storge postgresql://a:hunter2@127.0.0.1/b", "--storge"),
@@ -42,6 +46,12 @@ def test_bad_input(words, message, tmp_path, monkeypatch, capsys):
     output = capsys.readouterr()
     assert message in output.err and output.err.count("\n") == 1 and "hunter2" not in output.err
     assert not output.out and not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(("opening", "closing"), ["[]", ("{a=", "}")])
+def test_a_study_file_nested_too_deeply(opening, closing, tmp_path, capsys):
+    (file := tmp_path / "deep.toml").write_text(f"models = {opening * 100_000}1{closing * 100_000}")
+    assert main(["--study", str(file), "--out", str(tmp_path)]) == 2 and "nested too deeply" in capsys.readouterr().err
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="this machine has a GPU")

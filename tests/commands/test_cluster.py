@@ -5,6 +5,7 @@ import shutil
 import socket
 import subprocess
 import tempfile
+import time
 from contextlib import closing
 from pathlib import Path
 
@@ -15,6 +16,9 @@ from alembic import command, config
 from support import FIXTURES, dashboard, segbench, wait_for
 
 import bench
+from bench.store.project import Project
+from bench.workers import pool
+from bench.workers.jobs import Setting
 
 PASSWORD = "s3cret-Pass"
 
@@ -88,6 +92,31 @@ def test_a_study_outlives_a_node(postgres, cluster, toy):
     stored = str(sql("SELECT * FROM bench_comparisons") + sql("SELECT * FROM bench_runs"))
     written = b"".join(file.read_bytes() for file in toy.folder.rglob("*") if file.is_file())
     assert PASSWORD not in output + stored and PASSWORD.encode() not in written
+
+
+def test_each_job_gets_a_gpu_of_its_own_and_all_are_used(cluster, tmp_path, monkeypatch):
+    """The GPUs are only declared. Beside the two nodes without any, one has two, and a core for each."""
+    ray, _ = cluster
+    ray.add_node(num_cpus=2, num_gpus=2, object_store_memory=100 << 20, node_ip_address="127.0.0.1")
+
+    def first_gpu_of_the_process(job, setting):
+        first = os.environ.setdefault("FIRST_GPU", os.environ["CUDA_VISIBLE_DEVICES"])  # as CUDA would keep it
+        (job / str(os.getpid())).touch()
+        while len(list(job.iterdir())) < 2:  # so both of a round must run at once
+            time.sleep(0.02)
+        return os.getpid(), first
+
+    monkeypatch.setattr(pool, "perform", first_gpu_of_the_process)
+    workers = pool.RayWorkers(Setting(Project.at(tmp_path), "auto", None, tmp_path), None, ray.address)
+    try:
+        rounds = []
+        for name in "ab":
+            (tmp_path / name).mkdir()
+            jobs = [workers.submit(slot, tmp_path / name) for slot in range(workers.slots)]
+            rounds.append(dict(job.result(timeout=90) for job in jobs))
+    finally:
+        workers.close()
+    assert [sorted(gpus.values()) for gpus in rounds] == [["0", "1"]] * 2 and not rounds[0].keys() & rounds[1].keys()
 
 
 def test_format_1_is_migrated_on_postgresql(postgres, tmp_path):

@@ -12,7 +12,7 @@ from bench.models.build import ON_TIMM, ON_VGG, PLAIN
 from bench.store.history import Store
 from bench.store.project import Project
 from bench.study import stages
-from bench.train.checkpoint import load_model
+from bench.train.stored_model import load_model
 
 
 @pytest.mark.parametrize("kind", [Recipe, ModelSpec, RunSpec])

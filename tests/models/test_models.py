@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import segmentation_models_pytorch as smp
 import torch
 import torch.nn.functional as F
 from safetensors.torch import load_file, save_file
@@ -10,13 +11,14 @@ from bench import export_model
 from bench.core.errors import InputError
 from bench.core.spec import MASK_RCNN, ModelSpec, Recipe
 from bench.models import vgg
-from bench.models.build import Sources, build, check_weights
+from bench.models.build import Sources, build, check_weights, weights_repository
 from bench.models.catalogue import BUILT_IN
 from bench.models.upsampling import Upsample
 from bench.models.weights import VGG16, weights_file
 from bench.train import device
-from bench.train.checkpoint import load_model, save_model
+from bench.train.checkpoint import save_model
 from bench.train.feed import Batch
+from bench.train.stored_model import load_model
 
 LARGER_TWINS = ("dinov2_base_frozen", "lean_convnext_tiny")  # the same code, with 460 MB more to download
 MODELS = {
@@ -137,6 +139,30 @@ def test_export_replaces_only_its_own_unchanged_file(tmp_path):
     with pytest.raises(InputError, match="not an unchanged export"):
         export_model(checkpoint, file)
     assert onnx.load(file).doc_string == "tuned by hand"
+
+
+def test_weights_too_large_for_one_onnx_file_lie_beside_it(tmp_path, monkeypatch):
+    onnxruntime = pytest.importorskip("onnxruntime")
+    monkeypatch.setattr("torch.onnx._internal.exporter._onnx_program._LARGE_MODEL_THRESHOLD", 1000)
+    save_model(tmp_path / "m.safetensors", card_for(MODELS["up_nearest"]), make("up_nearest").state_dict())
+    assert export_model(tmp_path / "m.safetensors", tmp_path / "m.onnx").weights_file == tmp_path / "m.onnx.data"
+    [scores] = onnxruntime.InferenceSession(tmp_path / "m.onnx").run(None, {"image": np.zeros((1, 8, 8, 3), np.uint8)})
+    assert scores.shape == (1, 3, 8, 8)
+
+
+@pytest.mark.parametrize("encoder", ["mobilenet_v2", "efficientnet-b0", "mit_b0", "dpn68b"])
+def test_smps_own_encoders_load_with_their_statistics(encoder, tmp_path):
+    spec = ModelSpec(architecture="FPN", encoder=encoder, pretrained=True)
+    repository, revision = weights_repository(spec).split("@")
+    weights = smp.encoders.get_encoder(encoder).state_dict()
+    (folder := tmp_path / repository).mkdir(parents=True)
+    save_file(weights, folder / "model.safetensors")
+    with pytest.raises(InputError, match=r"Download config\.json"):
+        check_weights(spec, tmp_path)
+    (folder / "config.json").write_text('{"input_space": "RGB", "mean": [0.2, 0.4, 0.6], "std": [1, 1, 1]}')
+    model = build(spec, 3, (32, 32), Sources(tmp_path))
+    torch.testing.assert_close(model.network.encoder.state_dict(), weights)
+    assert model.mean.flatten().tolist() == pytest.approx([51, 102, 153]) and len(revision) == 40
 
 
 def test_a_model_that_onnx_cannot_size_freely_is_exported_at_its_working_size(tmp_path):

@@ -47,6 +47,13 @@ def test_names_stay_text(tmp_path):
     assert "With one seed" in page
 
 
+def test_names_that_no_font_has_get_a_key(tmp_path):
+    unknown = "\U0010fffd"  # for private use
+    write_results(tmp_path, {"a": 0.8}, seeds=1, images=4, names=["Ωμέγα", unknown, "\x1b[2J"])
+    markdown = bench.load_results("made", out=tmp_path).write_report().read_text()
+    assert f"the charts number them: class 2 is {unknown}.\n" in markdown and "\x1b" not in markdown
+
+
 @given(st.text("ab1 .:;\\`*_[]()<>|&~$#!-+=", min_size=1).map(str.strip).filter(bool))
 def test_escaped_text_renders_as_itself(name):
     html = MarkdownIt("commonmark").enable(["table", "strikethrough"]).render(text.table([{"h": text.escaped(name)}]))

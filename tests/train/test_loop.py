@@ -9,7 +9,7 @@ import pytest
 import torch
 from support import SEMANTIC, stripes
 from toys import Toy
-from trainings import CPU, feeds, training_of
+from trainings import CPU, arrays, feeds, training_of
 
 from bench.core.errors import InputError
 from bench.core.spec import VOID, Limit, Recipe
@@ -39,11 +39,6 @@ class TwoRates(SemanticLearner):
     def parameter_groups(self, model):
         *early, weight, bias = model.parameters()
         return [ParameterGroup(early), ParameterGroup([weight, bias], lr_factor=0.1)]
-
-
-def arrays(count=12):
-    labels = np.kron(np.random.default_rng(0).integers(3, size=(count, 4, 4)), np.ones((8, 8))).astype(np.int16)
-    return (255 * np.eye(3)[labels]).astype(np.uint8), labels
 
 
 def jaccard_score(truth, predicted):

@@ -16,7 +16,7 @@ from bench.data.layouts.listing import Listing
 from bench.data.layouts.names import fold, folder_of, path_parts, split_in, stem_of, without_suffix, words
 from bench.data.layouts.roles import NAME_MARK, bare_stem, read_folder
 from bench.data.pairs import Pair
-from bench.data.tables import DELIMITERS, TABLE_SUFFIXES, cells, read_rows, read_text
+from bench.data.tables import DELIMITERS, TABLE_SUFFIXES, cells, read_rows, read_text, reason
 
 LIST_SUFFIXES = (".txt", ".lst", *TABLE_SUFFIXES)
 MAPPING_SUFFIXES = (".json", ".yaml", ".yml")
@@ -140,8 +140,8 @@ class _Lists:
         text = read_text(self.listing.root / file)
         try:
             mapping = json.loads(text) if file.lower().endswith(".json") else yaml.load(text, yaml.BaseLoader)
-        except (ValueError, yaml.YAMLError) as error:
-            raise InputError(f"Cannot read the splits in {file}: {error}") from None
+        except (ValueError, yaml.YAMLError, RecursionError) as error:
+            raise InputError(f"Cannot read the splits in {file}: {reason(error)}") from None
         names = {}
         for key, listed in mapping.items() if isinstance(mapping, dict) else ():
             own = [str(name) for name in listed if isinstance(name, str | int)] if isinstance(listed, list) else []

@@ -20,7 +20,7 @@ from bench.data.masks.files import MaskFile
 from bench.data.masks.raw import LabelSource, RawMask
 from bench.data.masks.shapes import Region, draw
 from bench.data.pairs import Pair
-from bench.data.tables import read_text
+from bench.data.tables import read_text, reason
 
 LABEL_LINE = re.compile(r"\s*(\d+)(?:\.0*)?(?:[ \t]+-?[\d.]+(?:e-?\d+)?){4,}\s*")
 
@@ -100,9 +100,9 @@ def _described(listing: Listing) -> _Described | None:
     for file in listing.with_suffix(".yaml", ".yml"):
         try:
             settings = yaml.safe_load(read_text(listing.root / file))
-        except yaml.YAMLError as error:
+        except (yaml.YAMLError, ValueError, RecursionError) as error:
             if stem_of(file) in ("data", "dataset"):
-                raise InputError(f"{listing.root / file} is not valid YAML: {error}") from None
+                raise InputError(f"{listing.root / file} is not valid YAML: {reason(error)}") from None
             continue
         if isinstance(settings, dict) and settings.keys() & {"names", "nc", "classes"}:
             training = settings.get("train")

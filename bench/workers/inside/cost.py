@@ -12,11 +12,11 @@ from bench.core.spec import ModelCard, Recipe
 from bench.models.build import Segmenter
 from bench.store.records import Cost
 from bench.tasks import TASKS
-from bench.train.checkpoint import load_model
 from bench.train.device import Device, select
 from bench.train.feed import Batch
 from bench.train.learner import Learner
 from bench.train.room import Room, within_memory
+from bench.train.stored_model import load_model
 from bench.workers.inside.timing import seconds
 from bench.workers.jobs import MeasureCost, Setting
 

@@ -18,9 +18,10 @@ from bench.store.project import Project
 from bench.store.records import CONVERGED, OUT_OF_EPOCHS, SPLIT_BATCHES, Status
 from bench.tasks import TASKS
 from bench.train import device, resume
-from bench.train.checkpoint import load_model, save_model
+from bench.train.checkpoint import save_model
 from bench.train.feed import Feed
 from bench.train.loop import Diverged, Training
+from bench.train.stored_model import load_model
 from bench.workers.inside.assembly import new_training, open_feeds
 from bench.workers.inside.environment import versions
 from bench.workers.jobs import ScoreTest, Setting, Train

@@ -18,8 +18,9 @@ from bench.tasks.objects.learner import ObjectLearner
 from bench.tasks.objects.planes import from_planes, to_planes
 from bench.tasks.objects.sighting import Sighting
 from bench.train import device
-from bench.train.checkpoint import load_model, save_model
+from bench.train.checkpoint import save_model
 from bench.train.feed import Batch
+from bench.train.stored_model import load_model
 
 SIZES = ObjectSizes(small_side=8, usual_side=10, large_side=16, usual_count=5)
 

@@ -59,3 +59,12 @@ def test_certainty_gives_a_finite_gradient():
     scores = torch.tensor([1e4, -1e4]).view(1, 2, 1, 1).repeat(1, 1, 1, 2).requires_grad_()
     segmentation_loss(scores, torch.tensor([[[0, 1]]]), Recipe(focal_gamma=0.5)).backward()
     assert scores.grad.isfinite().all()
+
+
+def test_the_loss_of_a_large_image_is_that_of_the_small_one_that_it_repeats():
+    torch.manual_seed(0)
+    scores, labels = torch.tensor([0.3, -0.4]).view(1, 2, 1, 1), (torch.rand(1, 32, 64) < 0.05).long()
+    small, large = (
+        segmentation_loss(scores.repeat(1, 1, 32 * n, 64 * n), labels.repeat(1, n, n), Recipe()).item() for n in (8, 32)
+    )
+    assert large == pytest.approx(small, rel=1e-4)
