@@ -32,6 +32,7 @@ COLUMNS = {
 TITLE = re.compile(r"\b(classes|categories|(class|label) (names|list))\b|:$", re.IGNORECASE)
 FOOTER = re.compile(r"total\b.*|\d+ (classes|labels)", re.IGNORECASE)
 NUMBER = r"\d+(?:[.,]0+)?"
+LONGEST_LINE = 2000
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,8 @@ def read_class_file(file: Path) -> ClassTable:
     lines = [(number, line) for number, line in enumerate(read_text(file).splitlines(), 1) if line.strip(' \t,;|"')]
     # A # with neither a space after it nor a separator in its line is a comment too, unlike "#ff0000,ball".
     lines = [(number, line) for number, line in lines if not re.match(r"\s*#(\s|[^,;\t]*$)", line)]
+    if long := next((number for number, line in lines if len(line) > LONGEST_LINE), None):
+        raise InputError(f"{file}, line {long}: it has over {LONGEST_LINE:,} characters, so it names no class.")
     table = _read_table(file, lines)
     entries = _read_lines(file, lines) if table is None else table
     if not entries:

@@ -47,7 +47,7 @@ def load(image: AnyImage, card: ModelCard, tiled: bool) -> Loaded | InputError:
         return scaled(shape, card.scale) if tiled else as_seen(shape, card.size)
 
     try:
-        if not isinstance(image, AnyImage):
+        if not isinstance(image, ImageSource | Image.Image | np.ndarray):
             raise ValueError(f"it is a {type(image).__name__}, not a path, a Pillow image or a NumPy array")
         if isinstance(image, np.ndarray) and image.dtype != np.uint8 and not card.bands:
             raise ValueError(f"its values are {image.dtype}, but the model takes uint8")

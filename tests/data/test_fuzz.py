@@ -122,7 +122,7 @@ FORMATS = {
     "class table": ("masks", {"classes.csv": "id,name,colour\n0,ground,#000000\n1,cell,#ff0000\n2,dust,#00ff00\n"}),
     "class list": ("masks", {"classes.txt": "ground\ncell\ndust\n"}),
     "class json": ("masks", {"classes.json": {"0": "ground", "1": "cell", "2": "dust"}}),
-    "split lists": ("masks", {"train.txt": "0\n1\n2\n3\n", "val.txt": "images/4.png masks/4.png\n", "test.txt": "5\n"}),
+    "split lists": ("masks", {"train.txt": "0\n1\n", "val.txt": "images/2.png masks/2.png\n3\n", "test.txt": "4\n5\n"}),
     "split json": ("masks", {"splits.json": {"train": ["0", "1", "2", "3"], "val": ["4"], "test": ["5"]}}),
     "manifest": ("masks", {"pairs.csv": table("image,mask,split,group", "images/{0}.png,masks/{0}.png,{split},{0}")}),
     "run lengths": (None, {"train.csv": table("ImageId,ClassId,EncodedPixels", "{0}.png,1,30 5 54 5 78 5")}),
@@ -131,6 +131,8 @@ FORMATS = {
         {"data.yaml": "train: images\nnames:\n  0: cell\n  1: dust\n"}
         | {f"labels/{i}.txt": f"{i % 2} 0.1 0.1 0.6 0.2 0.4 0.7\n" for i in IMAGES},
     ),
+    "yolo alone": (None, {f"labels/{i}.txt": f"{i % 2} 0.1 0.1 0.6 0.2 0.4 0.7\n" for i in IMAGES}),
+    "yolo masks": ("masks", {"data.yaml": "train: images\nnc: 3\nlabel_mapping:\n  0: 0\n  1: 1\n  2: 1\n"}),
     "coco polygons": (None, {"annotations.json": coco([[2, 2, 12, 3, 9, 14]], bbox=[2, 2, 10, 12], area=50)}),
     "coco runs": (None, {"annotations.json": coco({"size": [24, 32], "counts": [30, 5, 19, 5, 709]})}),
     "coco packed runs": (None, {"annotations.json": coco({"size": [24, 32], "counts": COUNTS})}),

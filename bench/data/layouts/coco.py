@@ -102,7 +102,7 @@ def _documents(listing: Listing, files: list[str]) -> dict[str, Document]:
 def _explained(listing: Listing) -> Iterator[None]:
     try:
         yield
-    except (KeyError, TypeError, AttributeError) as error:
+    except (KeyError, TypeError, AttributeError, ValueError, OverflowError) as error:
         raise InputError(f"The COCO JSON in {listing.root} lacks or misuses the entry {error}.") from None
 
 
@@ -158,7 +158,9 @@ def _add_segments(found: Found, listing: Listing, file: str, document: Document,
         if not (mask := masks.get(entry["id"])):
             return f"its picture of segments in {file} is not found"
         listed = annotations[entry["id"]]["segments_info"]
-        own = (Segment(s["id"], label_of[s["category_id"]], s["category_id"] in things, _is_crowd(s)) for s in listed)
+        own = (
+            Segment(int(s["id"]), label_of[s["category_id"]], s["category_id"] in things, _is_crowd(s)) for s in listed
+        )
         return PanopticMask((listing.root / mask,), tuple(own), listing.root / file)
 
     _add_pairs(found, listing.without({mask for mask in masks.values() if mask}), file, document, segments)

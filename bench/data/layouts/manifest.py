@@ -1,5 +1,6 @@
 """A table with a row for each mask, which can describe any dataset."""
 
+import os
 from collections import defaultdict
 from dataclasses import replace
 
@@ -71,7 +72,7 @@ def _tables(listing: Listing, spec: DataSpec) -> dict[str, list[Row]]:
 def _locate(written: str, file: str, listing: Listing) -> str | None:
     """From the manifest's own folder, even outside the dataset, or else as a list's paths are found."""
     path = listing.root / folder_of(file) / written.replace("\\", "/")
-    is_there = split_name(written)[2] in IMAGE_SUFFIXES and path.is_file()
+    is_there = split_name(written)[2] in IMAGE_SUFFIXES and os.path.isfile(path)  # noqa: PTH113 (Path's raises)
     return listing.relative(path) if is_there else listing.locate(written, folder_of(file))
 
 

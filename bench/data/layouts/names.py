@@ -57,7 +57,7 @@ def words(name: str) -> list[str]:
 
 def naturally(name: str) -> list[str | int]:
     """A key that sorts 2 before 10."""
-    return [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", name)]
+    return [int(part) if part.isdecimal() else part for part in re.split(r"(\d{1,255})", name)]
 
 
 @cache

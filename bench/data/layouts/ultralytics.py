@@ -22,7 +22,7 @@ from bench.data.masks.shapes import Region, draw
 from bench.data.pairs import Pair
 from bench.data.tables import read_text, reason
 
-LABEL_LINE = re.compile(r"\s*(\d+)(?:\.0*)?(?:[ \t]+-?[\d.]+(?:e-?\d+)?){4,}\s*")
+LABEL_LINE = re.compile(r"\s*(\d{1,9})(?:\.0*)?(?:[ \t]+-?[\d.]+(?:e-?\d+)?){4,}\s*")
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ class _Described:
             names = {
                 int(key): str(name) for key, name in (listed.items() if isinstance(listed, dict) else enumerate(listed))
             }
-        except (TypeError, ValueError):
+        except (TypeError, ValueError, OverflowError):
             names = {}
         if not names or not 0 <= min(names) <= max(names) < 65535:
             raise InputError(f"{self.file} needs `names`: a list of the classes, or their ids with their names.")
@@ -231,5 +231,8 @@ def _table(file: str, names: dict[int, str], mapping: dict[Any, Any], has_masks:
         return ClassTable.of(file, {0: "background", 1: next(iter(names.values()))})
     if not has_masks:
         return ClassTable.of(file, names | {max(names) + 1: "background"})
-    mapped = {int(value): names.get(target, "void") for value, target in mapping.items() if int(value) >= 0}
+    try:
+        mapped = {int(value): names.get(target, "void") for value, target in mapping.items() if int(value) >= 0}
+    except (AttributeError, TypeError, ValueError, OverflowError):
+        raise InputError(f"{file}: `label_mapping` must give, for each value in the masks, a class's id.") from None
     return ClassTable(file, tuple(ClassEntry(name, value) for value, name in sorted((names | mapped).items())))

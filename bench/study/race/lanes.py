@@ -23,6 +23,7 @@ class Lane:
 
     run: Run
     score: float  # its best on validation
+    gain: float  # in that, by its latest epoch
     seconds: float
     turns: int
     has_checkpoint: bool
@@ -75,7 +76,8 @@ def standings(context: Context) -> list[Lane]:
         run = store.runs(family=entry.family)[-1]
         curve = store.curve(run.id)
         score, seconds = max((epoch.score for epoch in curve), default=-math.inf), sum(epoch.seconds for epoch in curve)
-        lanes.append(Lane(run, score, seconds, turns[entry.name], context.project.has_checkpoint(run.id)))
+        gain = score - max((epoch.score for epoch in curve[:-1]), default=score) if curve else 0.0
+        lanes.append(Lane(run, score, gain, seconds, turns[entry.name], context.project.has_checkpoint(run.id)))
     return lanes
 
 

@@ -1,4 +1,4 @@
-"""Share a race's time out: a heat for every candidate, a second for those that are close, and the rest for the best."""
+"""Share a race's time out: a heat for every candidate, more for those that may yet win, and the rest for the best."""
 
 import math
 import time
@@ -17,6 +17,7 @@ from bench.study.race import lanes
 from bench.study.race.finalists import fair_command
 from bench.study.race.lanes import Lane, Turns
 from bench.study.race.planning import pick_field
+from bench.study.race.priors import prior_for
 from bench.study.scheduler import Scheduler
 from bench.workers.jobs import ScoreTest
 
@@ -25,6 +26,8 @@ SECOND_HEAT = 1.5  # times as long as the first
 SHORTEST_TURN = 0.03  # of the budget
 START_OF_A_TURN = 0.5  # seconds
 LEADERS = 2
+MOST_HEATS_TO_CATCH_UP = 4  # of all candidates together
+UNPROVEN_SHARE = 0.6  # of the leader's score, from which a slow starter is given a second heat
 # A candidate is close if its score is within the first of the best, or its shortfall from 1 within the second.
 CLOSE_SCORE, CLOSE_SHORTFALL = 0.03, 1.15
 REHEARSAL_SHARE, REHEARSED_FROM_SHARE = 0.01, 0.05
@@ -65,6 +68,12 @@ def is_close(score: float, best: float) -> bool:
     return score >= best - CLOSE_SCORE or 1 - score <= CLOSE_SHORTFALL * (1 - best)
 
 
+def may_catch_up(lane: Lane, leader: Lane) -> bool:
+    is_unproven = lane.turns == 1 and prior_for(lane.run.spec.model).starts_slowly
+    is_in_reach = lane.score >= UNPROVEN_SHARE * leader.score if is_unproven else lane.score + lane.gain > leader.score
+    return lane.can_train and is_in_reach
+
+
 class _Race:
     def __init__(self, context: Context, scheduler: Scheduler, clock: Clock) -> None:
         self.context, self.scheduler, self.clock = context, scheduler, clock
@@ -87,6 +96,7 @@ class _Race:
         close = [lane for lane in best_first[: max(LEADERS, rivals // 2)] if is_close(lane.score, best_first[0].score)]
         if len(close) > 1:
             self._heat(close, 2, SECOND_HEAT * heat)
+        self._let_catch_up(heat)
         self._final()
         self._finish()
 
@@ -118,6 +128,14 @@ class _Race:
             return Limit(steps, scored_by=min(self._deadline(lane), time.time() + START_OF_A_TURN + seconds))
 
         self._drain(field, limit)
+
+    def _let_catch_up(self, seconds: float) -> None:
+        """Further heats for any that trails, for as long as it looks like passing the leader."""
+        for _ in range(MOST_HEATS_TO_CATCH_UP):
+            ranked = self._ranked()
+            if not (chaser := next((lane for lane in ranked[1:] if may_catch_up(lane, ranked[0])), None)):
+                return
+            self._heat([chaser], chaser.turns + 1, seconds)
 
     def _final(self) -> None:
         """The best trains to the end. If it stops improving or fails, the next takes over."""
