@@ -5,12 +5,13 @@ from typing import TYPE_CHECKING, Any
 from bench.core.errors import InputError, RunError
 
 if TYPE_CHECKING:
-    from bench.api import check, export_model, load_model, load_results, predict_files, run_study, score_masks
+    from bench.api import check, evaluate, export_model, load_model, load_results, predict_files, run_study, score_masks
 
 __all__ = [
     "InputError",
     "RunError",
     "check",
+    "evaluate",
     "export_model",
     "load_model",
     "load_results",

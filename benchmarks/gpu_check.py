@@ -58,7 +58,7 @@ class Check:
 
     def budgets(self) -> None:
         self.attempt(self._with_a_budget, "race", "auto")
-        self.attempt(self._with_a_budget, "fitted", "unet", "--models", "unet_small,resnet34_unet")
+        self.attempt(self._with_a_budget, "fitted", "unet", "--models", "unet_small,resnet34_unet_pretrained")
 
     def attempt(self, work: Callable[..., object], *arguments: object) -> None:
         """One failure hides no other."""

@@ -4,7 +4,16 @@ Each imports what it needs when it is called, so that none pays for another's li
 """
 
 from bench.api.datasets import check, score_masks
-from bench.api.models import export_model, load_model, predict_files
+from bench.api.models import evaluate, export_model, load_model, predict_files
 from bench.api.studies import load_results, run_study
 
-__all__ = ["check", "export_model", "load_model", "load_results", "predict_files", "run_study", "score_masks"]
+__all__ = [
+    "check",
+    "evaluate",
+    "export_model",
+    "load_model",
+    "load_results",
+    "predict_files",
+    "run_study",
+    "score_masks",
+]

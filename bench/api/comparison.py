@@ -10,6 +10,7 @@ from bench.api.faults import explained
 if TYPE_CHECKING:
     from pandas import DataFrame, Series
 
+    from bench.report.handover import Handover
     from bench.report.results import Results
     from bench.store.history import Store
     from bench.store.records import ComparisonRecord
@@ -99,17 +100,40 @@ class Comparison:
         titles = {val_column(metric): f"Val {metric.title}" for metric in on_validation}
         return titles | {test_column(metric): f"Test {metric.title}" for metric in on_test}
 
+    @cached_property
+    def _handover(self) -> "Handover | None":
+        from bench.report.handover import handover
+
+        return handover(self._results)
+
     @property
     def best_checkpoint(self) -> Path | None:
-        """The recommended entry's run that was best on validation, of those whose checkpoint is still there."""
-        from bench.report.verdict import recommended
+        """The final fit, or else the recommended entry's best run on validation whose checkpoint is still there."""
+        from bench.report.handover import handover
 
-        results, project = self._results, self._store.project
-        if results.table.empty and (racing := self.candidates) is not None:
-            return next((project.root / path for path in racing.checkpoint.dropna()), None)
-        own = results.complete[results.complete.model == recommended(results)]
-        best_first = own.sort_values(results.selecting, ascending=False, kind="stable").run
-        return next((project.checkpoint(run_id) for run_id in best_first if project.has_checkpoint(run_id)), None)
+        if self._results.table.empty and (racing := self.candidates) is not None:
+            return next((self._store.project.root / path for path in racing.checkpoint.dropna()), None)
+        return given.checkpoint if (given := handover(self._results)) else None
+
+    @property
+    def checkpoint_scores(self) -> dict[str, float]:
+        """That one file's test scores, by the columns of `table`, which has means. Empty if it was not tested."""
+        return self._handover.scores if self._handover else {}
+
+    @property
+    def checkpoint_summary(self) -> str:
+        from bench.report.handover import own_scores
+
+        if not (given := self._handover):
+            return ""
+        return f"{'The final fit' if given.run.spec.refit else 'That file'} has {own_scores(self._results, given)}."
+
+    @property
+    def images(self) -> "DataFrame":
+        """A row for each run, test image and class."""
+        from bench.report.images import every_score
+
+        return every_score(self._results)
 
     def write_report(self) -> Path:
         from bench.core.progress import Display

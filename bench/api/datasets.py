@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from bench.core.spec import Study
 
 
-def _reading(
+def data_settings(
     task: str | None, ignore: Labels, study: PathLike | None, settings: Mapping[str, Any] | None, out: PathLike
 ) -> "Study":
     """A study of which only the task and the [data] table count."""
@@ -44,7 +44,7 @@ def check(
     from bench.tasks import TASKS
 
     root, project = resolved(data), Project.at(out)
-    spec = _reading(task, ignore, study, settings, out)
+    spec = data_settings(task, ignore, study, settings, out)
     kind = TASKS[spec.task]
     with explained(project), Display(quiet).bar("Checking", "pairs") as advance:
         # Nothing is ever written into a dataset, so from inside one, the user's cache stands in for the project.
@@ -75,5 +75,5 @@ def score_masks(
     """The report's scores for a folder of predictions, as `score --json` prints them."""
     from bench.tasks import TASKS
 
-    spec = _reading(task, ignore, study, settings, ".")
+    spec = data_settings(task, ignore, study, settings, ".")
     return TASKS[spec.task].score_folders(resolved(predicted), resolved(true), spec.data)

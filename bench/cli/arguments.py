@@ -22,6 +22,7 @@ COMMANDS = {
     "models": "list the models that a study can name",
     "predict": "write masks of classes or objects for images",
     "score": "score a folder of predictions",
+    "evaluate": "score a checkpoint on a labelled folder",
     "export": "write a checkpoint as ONNX",
 }
 
@@ -72,11 +73,11 @@ def _command_parser(command: str) -> _Parser:
 
     if command in ("report", "dashboard", "status", "clean"):
         as_for_a_study("out", "storage")
-    if command in ("predict", "export"):
+    if command in ("predict", "evaluate", "export"):
         add("checkpoint", help="a best.safetensors, as listed in results.csv")
         add("--trust-code", action="store_true", help="allow importing the module:function that the checkpoint names")
-    if command in ("check", "score"):
-        as_for_a_study("task", "ignore", "settings")
+    if command in ("check", "score", "evaluate"):
+        as_for_a_study("device" if command == "evaluate" else "task", "ignore", "settings")
         add("--study", metavar="NAME", help="read labels as this study's [data] table says")
         add("--json", action="store_true", dest="as_json", help="print JSON")
     match command:
@@ -103,10 +104,18 @@ def _command_parser(command: str) -> _Parser:
             add("source", metavar="FILE_OR_FOLDER", help="the images")
             add("--out", metavar="DIR", required=True, help="where the masks go")
             add("--overlays", action="store_true", help="also write each image with its labels on top")
+            add("--probabilities", action="store_true", help="also write each class's probability, as a TIFF")
+            add("--ids", action="store_true", help="number the classes from 0, in place of the dataset's own values")
+            average = "average with this checkpoint, such as another seed's; repeatable"
+            add("--with", metavar="CHECKPOINT", dest="others", action="append", default=[], help=average)
+            flips = "average over mirrored views: horizontal (the default) or both"
+            add("--flips", metavar="WAYS", nargs="?", const=True, default=False, help=flips)
             tile = "tile a mosaic at the training scale, instead of shrinking it; a model of objects finds out itself"
             add("--tile", action=argparse.BooleanOptionalAction, help=tile)
             add("--region", metavar="PATH", help="a mask of the pixels that count, or a folder with one for each image")
             as_for_a_study("device")
+        case "evaluate":
+            add("data", metavar="PATH", help="the labelled folder")
         case "score":
             add("predicted", metavar="PREDICTED_FOLDER")
             add("true", metavar="TRUE_FOLDER")

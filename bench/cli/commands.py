@@ -85,8 +85,8 @@ def models(study: str | None, encoders: str | None) -> None:
     print("on any encoder that `segbench models --encoders [TEXT]` lists.")
 
 
-def predict(checkpoint: str, out: str, **options: Any) -> None:
-    written = model_api.predict_files(checkpoint, out=out, **options)
+def predict(checkpoint: str, others: list[str], out: str, **options: Any) -> None:
+    written = model_api.predict_files([checkpoint, *others], out=out, **options)
     print(f"Wrote {counted(len(written.masks), 'mask')} to {out}")
     for note in written.notes:
         show.say(note)
@@ -97,6 +97,10 @@ def predict(checkpoint: str, out: str, **options: Any) -> None:
 def score(as_json: bool, settings: list[str], **options: Any) -> None:
     scores = datasets.score_masks(settings=_parsed(settings), **options)
     (show.as_json if as_json else show.scores)(scores)
+
+
+def evaluate(as_json: bool, settings: list[str], **options: Any) -> None:
+    (show.as_json if as_json else show.scores)(model_api.evaluate(settings=_parsed(settings), **options))
 
 
 def export(out: str, **options: Any) -> None:
@@ -110,5 +114,17 @@ def export(out: str, **options: Any) -> None:
         print("It gives maps for each pixel. docs/objects.md says how to group them into objects.")
 
 
-_ALL: tuple[Callable[..., None], ...] = (study, check, report, dashboard, status, clean, models, predict, score, export)
+_ALL: tuple[Callable[..., None], ...] = (
+    study,
+    check,
+    report,
+    dashboard,
+    status,
+    clean,
+    models,
+    predict,
+    score,
+    evaluate,
+    export,
+)
 BY_NAME = {command.__name__: command for command in _ALL}

@@ -63,6 +63,8 @@ def comparison(found: "Comparison") -> None:
     say(("Synthetic demo. " if found.is_demo else "") + found.verdict + "\n")
     if checkpoint := found.best_checkpoint:
         say(f"Checkpoint: {_short(checkpoint)}")
+    if found.checkpoint_summary:
+        say(f"            {found.checkpoint_summary}")
     say(f"Report:     {_short(found.report)}")
     if found.fair_command:
         say(f"A race is no fair comparison of architectures. This is one:\n  {found.fair_command}")
@@ -152,3 +154,9 @@ def _class_scores(found: dict[str, Any]) -> None:
         say(f"Foreground: IoU {_score(found['foreground_iou'])}, Dice {_score(found['foreground_dice'])}")
         say("With the background: ", end="")
     say(", ".join(f"{title} {_score(found[key])}" for key, title in means.items()))
+    by_image = {"image_dice": "Dice", "image_iou": "IoU", "image_precision": "precision", "image_recall": "recall"}
+    by_image |= {"nsd": "surface Dice", "hd95": "HD95"}
+    say("By image: " + ", ".join(f"{title} {_score(found[key])}" for key, title in by_image.items()))
+    say(found["distances"])
+    if "roc_auc" in found:
+        say(f"Areas under the curves: precision-recall {_score(found['pr_auc'])}, ROC {_score(found['roc_auc'])}")

@@ -31,6 +31,8 @@ FORMAT_1: dict[str, dict[str, Any]] = {
         "first_images": None,
         "validation_images": None,
         "loss_stride": 1,
+        "select_by": None,
+        "fit_threshold": False,
     },
     "ModelSpec": {
         "encoder": None,
@@ -39,6 +41,7 @@ FORMAT_1: dict[str, dict[str, Any]] = {
         "size_multiple": None,
         "source_digest": None,
         "inputs_digest": None,
+        "start_digest": None,
         "revision": 1,
     },
     "RunSpec": {
@@ -49,12 +52,22 @@ FORMAT_1: dict[str, dict[str, Any]] = {
         "validation_size": None,
         "size": None,
         "init": None,
+        "refit": None,
         "task": "semantic",
         "revision": 1,
     },
     "Encoding": {"things": []},
     # These are stored with all their fields and are in no id, so only fields that format 1 lacked are needed.
-    "Study": {"task": "semantic", "entry": {}, "race": False, "budget": None, "feature_cache_gb": 4.0},
+    "Study": {
+        "task": "semantic",
+        "entry": {},
+        "race": False,
+        "budget": None,
+        "feature_cache_gb": 4.0,
+        "compare_by": None,
+        "final": False,
+        "init": None,
+    },
     "Search": {"fewest_steps": 0},
     "DataSpec": {
         "manifest": None,
@@ -66,8 +79,18 @@ FORMAT_1: dict[str, dict[str, Any]] = {
         "splits": {},
         "own_splits": True,
         "crop_scale": 1.0,
+        "pixel_size": None,
+        "pixel_unit": "units",
+        "tolerance": None,
     },
-    "ModelCard": {"task": "semantic", "bands": None, "region": None, "objects": None},
+    "ModelCard": {
+        "task": "semantic",
+        "bands": None,
+        "region": None,
+        "objects": None,
+        "has_threshold": False,
+        "provenance": None,
+    },
 }
 
 

@@ -6,11 +6,13 @@ in a program that keeps the comment.
 
 import hashlib
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import BinaryIO
 
 KEY = b"segbench_sha256"
+BYTES_IN_A_READ = 1 << 22
 
 
 def _png_text(value: bytes) -> bytes:
@@ -37,8 +39,11 @@ class Format:
     comment: Callable[[bytes], bytes]
     ending: bytes  # which has to stay last, after the comment
 
-    def seal_for(self, body: memoryview) -> bytes:
-        return self.comment(hashlib.sha256(body).hexdigest().encode()) + self.ending
+    def seal_for(self, parts: Iterable[bytes | memoryview]) -> bytes:
+        digest = hashlib.sha256()
+        for part in parts:
+            digest.update(part)
+        return self.comment(digest.hexdigest().encode()) + self.ending
 
 
 FORMATS = {
@@ -54,13 +59,26 @@ def sealed(content: bytes, file: Path) -> bytes:
     """`content` with a seal, in the format that the name of `file` stands for."""
     form = FORMATS[file.suffix.lower()]
     body = memoryview(content)[: len(content) - len(form.ending)]
-    return b"".join([body, form.seal_for(body)])
+    return b"".join([body, form.seal_for([body])])
+
+
+def seal_in_place(file: Path) -> None:
+    """For a file that may be too large for memory."""
+    form = FORMATS[file.suffix.lower()]
+    with file.open("rb+") as stream:
+        seal = form.seal_for(_opening(stream, file.stat().st_size - len(form.ending)))
+        stream.write(seal)
 
 
 def may_replace(file: Path) -> bool:
     """Whether writing `file` would lose nothing that segbench cannot make again."""
     if not file.is_file():
         return not file.exists()
-    form, content = FORMATS[file.suffix.lower()], memoryview(file.read_bytes())
-    seal_length = len(form.seal_for(content[:0]))
-    return not content or content[-seal_length:] == form.seal_for(content[:-seal_length])
+    form, size = FORMATS[file.suffix.lower()], file.stat().st_size
+    with file.open("rb") as stream:
+        return not size or form.seal_for(_opening(stream, size - len(form.seal_for([])))) == stream.read()
+
+
+def _opening(stream: BinaryIO, length: int) -> Iterator[bytes]:
+    for start in range(0, length, BYTES_IN_A_READ):
+        yield stream.read(min(BYTES_IN_A_READ, length - start))

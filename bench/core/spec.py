@@ -69,6 +69,13 @@ def _as_numbers(value: Any) -> Any:
     return re.findall(r"[^\s,;]+", value) if isinstance(value, str) else _as_list(value)
 
 
+def _as_pair(value: Any) -> Any:
+    if isinstance(value, str):
+        value = re.split(r"\s*[xX×]\s*", value.strip())
+    sides = value if isinstance(value, list | tuple) else [value]
+    return [*sides, *sides] if len(sides) == 1 else sides
+
+
 def _true_if_unset(value: Any) -> Any:
     return True if value is None else value
 
@@ -106,6 +113,7 @@ Name = Annotated[str, Field(pattern=r"^\w[\w.+-]*$", max_length=60)]
 BandNumber = Annotated[int, Field(ge=1, le=MAX_BANDS)]
 SplitName = Annotated[Literal["train", "val", "test"], BeforeValidator(_lower)]
 Colour = tuple[int, int, int]
+MetricKey = Annotated[str, BeforeValidator(_lower)]
 TaskName = Annotated[Literal["semantic", "instance", "panoptic"], BeforeValidator(_lower)]
 
 
@@ -158,6 +166,9 @@ class DataSpec(Frozen):
     size: Size | None = None
     crop: bool = False
     crop_scale: Annotated[float, Field(ge=0.01, le=4)] = 1.0
+    pixel_size: Annotated[tuple[Positive, Positive], BeforeValidator(_as_pair)] | None = None
+    pixel_unit: Annotated[str, Field(min_length=1, max_length=20)] = "units"
+    tolerance: Positive | None = None
 
     def ignoring(self, labels: Iterable[str]) -> "DataSpec":
         return self.model_copy(update={"ignore": (*self.ignore, *labels)})
@@ -185,6 +196,8 @@ class Recipe(Frozen):
     first_images: Count | None = None
     validation_images: Count | None = None
     loss_stride: Annotated[int, Field(ge=1, le=8)] = 1
+    select_by: MetricKey | None = None
+    fit_threshold: bool = False
 
     def changed(self, changes: Mapping[str, Any]) -> "Recipe":
         return Recipe.model_validate(self.model_dump() | dict(changes))
@@ -233,14 +246,22 @@ class ModelSpec(Frozen):
     # The rest is filled in by segbench, so that changed code or weights make a new model.
     source_digest: str | None = None  # of the user's module
     inputs_digest: str | None = None  # of the modules that it imports, or of the user's own pretrained weights
+    start_digest: str | None = None  # of the checkpoint that it is fine-tuned from
     revision: int = 1
 
     @property
     def is_users_code(self) -> bool:
         return ":" in self.architecture
 
+    @property
+    def takes_pretrained_weights(self) -> bool:
+        """From the hub or the user's folder."""
+        return self.pretrained and not self.is_users_code and not self.start_digest
+
 
 def _recipe_changes(changes: dict[str, Any]) -> dict[str, Any]:
+    if "select_by" in changes:
+        raise ValueError("entries are ranked by one metric, so select_by belongs in the study's own [recipe]")
     return Recipe.model_validate(changes).model_dump(mode="json", include=set(changes))
 
 
@@ -260,6 +281,9 @@ class Study(Frozen):
     feature_cache_gb: Annotated[float, Field(ge=0)] = 4.0
     seeds: Repeats = 3
     folds: Repeats = 1
+    compare_by: MetricKey | None = None
+    final: bool = False
+    init: str | None = None
     weights: str | None = None
     checkpoint_seconds: Annotated[float, Field(ge=0)] | None = None
     data: DataSpec = DataSpec()
@@ -284,6 +308,13 @@ class Study(Frozen):
         return self
 
 
+class Refit(Frozen):
+    """A final fit takes the validation images for training too, so it repeats what they chose for an earlier run."""
+
+    run: str
+    rates: tuple[float, ...]  # one for each epoch
+
+
 class RunSpec(Frozen):
     """All that determines one training's result."""
 
@@ -298,6 +329,7 @@ class RunSpec(Frozen):
     validation_size: tuple[int, int] | None = None  # if its comparison validates at another size than it trains at
     size: tuple[int, int] | None = None  # in a race, what its candidate's images are resized to from the working size
     init: str | None = None  # the run whose best weights it starts from
+    refit: Refit | None = None
     task: TaskName = "semantic"
     revision: int = Field(default_factory=lambda: revisions.TRAINING)
 
@@ -309,6 +341,10 @@ class RunSpec(Frozen):
     def family(self) -> str:
         """Shared by the runs that differ only in seed and fold."""
         return digest(self.model_copy(update={"seed": 0, "fold": 0}))
+
+    @property
+    def starts_trained(self) -> bool:
+        return bool(self.init or self.model.start_digest)
 
     @property
     def layout(self) -> str:
@@ -378,6 +414,23 @@ def padding_for(bands: Bands | None) -> tuple[int, ...]:
     return tuple(round(level) for level in neutral(channels_of(bands)))
 
 
+class Term(Frozen):
+    """A label as the dataset had it, before any merge."""
+
+    code: int
+    name: str | None  # None if no class file named it
+    label: int | None  # the class that it became; None for void
+
+
+class Provenance(Frozen):
+    """What a model learnt from. Images are known by their marks; see `data.marks`."""
+
+    trained_on: tuple[str, ...]
+    selected_on: tuple[str, ...]
+    terms: tuple[Term, ...]
+    object_ids: bool | None = None  # as the study stated it
+
+
 class ModelCard(Frozen):
     """What a checkpoint says of itself."""
 
@@ -391,6 +444,8 @@ class ModelCard(Frozen):
     region: str | None = None  # as the dataset called its masks of the pixels that count
     task: TaskName = "semantic"
     objects: ObjectSizes | None = None  # for a task that finds them
+    has_threshold: bool = False  # a binary model whose weights include one that validation chose
+    provenance: Provenance | None = None  # format 1 has none
 
     @model_validator(mode="before")
     @classmethod

@@ -20,6 +20,7 @@ from bench.data.images import facts as image_facts
 from bench.data.images.geometry import Shape, as_seen, exceeds, scaled
 from bench.data.layouts import find_pairs
 from bench.data.layouts.found import Found
+from bench.data.marks import mark_of
 from bench.data.masks.raw import GREY_TO_COLOUR, pack
 from bench.data.pairs import Pair
 from bench.data.reading import LabelReader, ReadLabels
@@ -40,6 +41,7 @@ class Sample:
     content: str  # identifies the image's and the labels' content
     split: str
     group: int
+    mark: str = ""  # by which a checkpoint knows it again
 
 
 class Fold(NamedTuple):
@@ -234,7 +236,7 @@ def _assemble(
         root=root,
         spec=spec,
         samples=[
-            Sample(pair, (fact.shape[0], fact.shape[1]), fact.image.hash + fact.label_hash, split, group)
+            Sample(pair, (fact.shape[0], fact.shape[1]), fact.image.hash + fact.label_hash, split, group, mark_of(fact))
             for pair, fact, split, group in zip(pairs, facts, assignment.splits, groups.scenes)
         ],
         reader=reader,

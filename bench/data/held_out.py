@@ -1,9 +1,11 @@
 """The test split, with all that a worker needs to score it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from bench.core.spec import Bands
+from bench.core.spec import Bands, DataSpec
 from bench.data.dataset import Dataset, Sample
+from bench.data.images.pixel_size import Ruler
 from bench.data.images.source import ImageSource
 from bench.data.reading import LabelReader
 from bench.data.summary import telling_samples
@@ -17,12 +19,26 @@ class HeldOut:
     reader: LabelReader
     bands: Bands | None
     examples: list[int]  # the images that every entry's prediction is shown for
+    ruler: Ruler
 
     @classmethod
     def of(cls, dataset: Dataset) -> "HeldOut":
         indices = dataset.indices("test")
         examples = telling_samples(dataset.pixels[indices], EXAMPLES)
-        return cls([dataset.samples[i] for i in indices], dataset.reader, dataset.bands, examples)
+        return cls.of_samples(
+            [dataset.samples[i] for i in indices], dataset.reader, dataset.bands, dataset.spec, examples
+        )
+
+    @classmethod
+    def of_samples(
+        cls,
+        samples: list[Sample],
+        reader: LabelReader,
+        bands: Bands | None,
+        spec: DataSpec,
+        examples: Sequence[int] = (),
+    ) -> "HeldOut":
+        return cls(samples, reader, bands, list(examples), Ruler.of([s.pair.image.file for s in samples], spec))
 
     @property
     def images(self) -> list[ImageSource]:

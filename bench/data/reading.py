@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from bench.core.spec import DataSpec, Encoding
+from bench.core.spec import DataSpec, Encoding, Term
 from bench.data.classfile import ClassTable
 from bench.data.facts import Facts
 from bench.data.images.geometry import Shape
@@ -30,6 +30,9 @@ class LabelReader(Protocol):
     @property
     def identity(self) -> Any:
         """All that decides how it reads, for the dataset's fingerprint."""
+
+    @property
+    def terms(self) -> tuple[Term, ...]: ...
 
     @property
     def planes(self) -> LabelPlanes: ...

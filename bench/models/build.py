@@ -181,7 +181,7 @@ def _wrapped(network: nn.Module, spec: ModelSpec) -> Segmenter:
 
 def weights_repository(spec: ModelSpec) -> str | None:
     """On the hub, if segbench loads pretrained weights for it."""
-    if not spec.pretrained or spec.is_users_code or spec.architecture in PLAIN or starts_from_coco(spec):
+    if not spec.takes_pretrained_weights or spec.architecture in PLAIN or starts_from_coco(spec):
         return None
     if spec.architecture in ON_VGG:
         return VGG16
@@ -196,7 +196,7 @@ def weights_repository(spec: ModelSpec) -> str | None:
 
 def check_weights(spec: ModelSpec, folder: Path | None) -> None:
     """Fetch a model's pretrained weights, and raise if they cannot be had or opened."""
-    if starts_from_coco(spec):
+    if starts_from_coco(spec) and spec.takes_pretrained_weights:
         from bench.models import coco_weights
 
         coco_weights.read(folder)

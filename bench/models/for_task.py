@@ -41,7 +41,9 @@ def build_for(card: ModelCard, sources: Sources, blank: bool = False) -> Segment
             blank,
             card.channels,
         )
-    if card.objects:  # the score from which an object counts; validation sets it
+    if (
+        card.objects or card.has_threshold
+    ):  # the score from which an object or the foreground counts; validation sets it
         model.register_buffer("threshold", torch.tensor(0.5))
     return model
 

@@ -13,15 +13,16 @@ from bench.core.spec import Encoding
 from bench.store.history import Store
 from bench.store.records import ComparisonRecord, Run, Status
 from bench.tasks import TASKS
-from bench.tasks.base import Task
+from bench.tasks.base import Metric
+from bench.tasks.chosen_metrics import shown_for
 from bench.tasks.pictures import Pictures
 
 
-def open_study(store: Store, name: str, task: Task) -> optuna.Study:
+def open_study(store: Store, name: str, selects: Metric) -> optuna.Study:
     study = optuna.create_study(storage=store.optuna, study_name=name, direction="maximize", load_if_exists=True)
     if not study.metric_names:
         with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
-            study.set_metric_names([f"validation {task.selects.title}"])
+            study.set_metric_names([f"validation {selects.title}"])
     return study
 
 
@@ -46,7 +47,7 @@ def annotate(store: Store, trial_id: int, run: Run, encoding: Encoding) -> None:
 def show_runs(store: Store, comparison: ComparisonRecord, runs: list[Run]) -> None:
     """Mirror finished benchmark runs as the trials of one more study, so that their curves can be browsed too."""
     name = f"{comparison.study}/benchmark/{comparison.id}"
-    study = open_study(store, name, TASKS[comparison.settings.task])
+    study = open_study(store, name, shown_for(comparison.settings, comparison.encoding).selects)
     study_id = store.optuna.get_study_id_from_name(name)
     shown = {trial.user_attrs.get("run"): trial for trial in study.get_trials(deepcopy=False)}
     for run in runs:

@@ -16,7 +16,7 @@ from matplotlib.figure import Figure
 
 from bench.core.durations import spelt
 from bench.core.spec import Space
-from bench.report import charts, pictures, race, style, tables, text, tuning
+from bench.report import charts, handover, images, pictures, race, style, tables, text, tuning
 from bench.report.results import Results
 from bench.report.settings import SIZE, as_cell
 from bench.report.verdict import recommended, verdict
@@ -32,6 +32,8 @@ def render(results: Results, place: Place) -> None:
         "trials": results.trials,
         f"class_{results.task.by_class.key}": results.class_scores.reset_index(),
     }
+    if len(by_image := images.every_score(results)):
+        sheets["images"] = by_image
     if files := results.comparison.dataset.get("files"):  # which format 1 did not store
         sheets["splits"] = pd.DataFrame(files).convert_dtypes()
     chart_files = {name: place(f"{name}.png", png) for name, png in drawn.items()}
@@ -77,8 +79,9 @@ def _draw_charts(results: Results) -> dict[str, bytes]:
 
 
 def _content(results: Results) -> dict[str, Any]:
-    marks = tables.TimeMarks(results)
+    marks, best = tables.TimeMarks(results), recommended(results)
     return {
+        "best": best,
         "comparison": results.comparison,
         "data": results.comparison.dataset,
         "study": results.settings,
@@ -90,6 +93,12 @@ def _content(results: Results) -> dict[str, Any]:
         "times": marks.legend,
         "further_scores": tables.further_scores(results),
         "class_scores": tables.class_scores(results),
+        "image_means": images.means_by_model(results),
+        "image_class_means": images.means_by_class(results, best) if best and len(results.encoding.classes) > 2 else "",
+        "ruler": images.ruler(results),
+        "labels_to_check": images.labels_to_check(results),
+        "handover": handover.sentences(results),
+        "ensembles": handover.ensembles(results),
         "stand_ins": style.stand_ins(results),
         "settings": _settings(results),
         "versions": _versions(results),
@@ -102,7 +111,6 @@ def _comparison_content(results: Results) -> dict[str, Any]:
     cuts = [text.escaped(note) for note in spending.notes] if spending else []
     return {
         "one_seed": not all(gap.covers_seeds for gap in results.differences.values()),
-        "best": best,
         "caveats": cuts + tables.still_improving(results) + tuning.caveats(results),
         "runs_left": max(0, planned - len(results.runs)),
         "settings_table": tuning.settings_table(results),

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from functools import partial
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -10,11 +11,13 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from numpy.typing import NDArray
 
+from bench.core.spec import VOID
 from bench.report.results import Results
 from bench.report.style import WIDTH, colour, figure, shortened, stand_ins
 from bench.report.verdict import recommended
 from bench.tasks.pictures import Picture, Pictures
 
+MOST_WORST = 10
 MOST_CLASSES = 30  # in a chart; the table and its CSV file have all
 MOST_NUMBERED_CELLS = 400
 TITLE_HEIGHT = 0.3  # inches
@@ -91,7 +94,9 @@ def _pictures(results: Results) -> dict[str, Pictures]:
     return {entry: results.pictures(results.runs_of(entry)[0]) for entry in results.table.index}
 
 
-def _sheet(results: Results, cells: list[list[Cell]], shown: list[Picture], titled_rows: bool) -> Figure:
+def _sheet(
+    results: Results, cells: list[list[Cell]], shown: list[Picture], titled_rows: bool, dpi: int = 100
+) -> Figure:
     """Rows of pictures above a legend of the classes that show."""
     labels = [part for picture in shown for part in (picture.predicted, picture.truth)]
     order = {name: place for place, name in enumerate(results.encoding.names)}
@@ -102,7 +107,7 @@ def _sheet(results: Results, cells: list[list[Cell]], shown: list[Picture], titl
     picture, legend = WIDTH / columns * aspect, 0.2 * (2 + len(classes) // 6)
     pitch = picture + (TITLE_HEIGHT + 0.08 if titled_rows else 0.05)
     height = len(cells) * pitch + legend + (0 if titled_rows else TITLE_HEIGHT + 0.08)
-    chart = Figure((WIDTH, height), dpi=100)
+    chart = Figure((WIDTH, height), dpi=dpi)
     for row, row_cells in enumerate(cells):
         bottom = legend + (len(cells) - 1 - row) * pitch
         for column, cell in enumerate(row_cells):
@@ -116,7 +121,10 @@ def _sheet(results: Results, cells: list[list[Cell]], shown: list[Picture], titl
         Patch(facecolor="#{:02x}{:02x}{:02x}".format(*rgb), edgecolor="black", label=shortened(name, 18))
         for name, rgb in zip(_legible(results, dict(classes)), dict(classes).values())
     ]
-    patches.append(Patch(facecolor="black", label="void"))
+    if results.task.has_objects:
+        patches.append(Patch(facecolor="black", label="void"))
+    elif any((picture.truth == VOID).any() for picture in shown):
+        patches.append(Patch(facecolor="#e1e1e1", edgecolor="#969696", hatch="//////", label="void"))
     chart.legend(handles=patches, loc="lower center", ncols=min(7, len(patches)), fontsize=8, borderpad=0)
     return chart
 
@@ -140,13 +148,18 @@ def predictions(results: Results) -> Figure | None:
 
 
 def worst(results: Results) -> Figure | None:
+    """A row for each image, so that thin things can be seen."""
     names, cells, shown = results.comparison.dataset["test_names"], [], []
+    task, encoding, best = results.task, results.encoding, recommended(results) or next(iter(results.table.index), None)
     for entry, pictures in _pictures(results).items():
-        row = []
-        for image, score in pictures.worst.items():
-            title = f"{entry}, {results.task.compares.title} {score:.2f}\n{shortened(names[image], 48)}"
-            pixels = pictures.by_image[image].side_by_side(results.task, results.encoding)
-            row.append(Cell(pixels, title, colour(results, entry)))
-            shown.append(pictures.by_image[image])
-        cells.append(row)
-    return _sheet(results, cells, shown, titled_rows=True) if cells else None
+        for image, score in islice(pictures.worst.items(), None if entry == best else 1):
+            picture, frame = pictures.by_image[image], colour(results, entry)
+            cells.append(
+                [
+                    Cell(task.mistakes(*picture, encoding), shortened(names[image], 48), frame),
+                    Cell(task.paint(picture.predicted, encoding), f"{entry}, {task.compares.title} {score:.2f}", frame),
+                    Cell(task.paint(picture.truth, encoding), "Truth", frame),
+                ]
+            )
+            shown.append(picture)
+    return _sheet(results, cells[:MOST_WORST], shown[:MOST_WORST], titled_rows=True, dpi=150) if cells else None

@@ -69,7 +69,13 @@ def candidates_table(results: Results) -> str:
 def recommendation(results: Results, best: str) -> str:
     spec, budget = results.records[results.runs_of(best)[0]].spec, spelt(results.settings.budget or 0)
     among = f"the best on validation of {len(results.entries)} candidates" if len(results.entries) > 1 else "trained"
-    start = ", going on from an earlier race" if spec.init else ""
+    start = (
+        ", going on from an earlier race"
+        if spec.init
+        else ", going on from the checkpoint"
+        if spec.starts_trained
+        else ""
+    )
     return f"**Use {code(best)}** at {spec.layout}, {among} in {budget}{start}."
 
 

@@ -15,6 +15,7 @@ from bench.store.history import Store
 from bench.store.records import ComparisonRecord, Cost, Run, Status, Tuning
 from bench.tasks import TASKS
 from bench.tasks.base import Arrays, Baseline, Metric
+from bench.tasks.chosen_metrics import shown_for
 from bench.tasks.pictures import Pictures
 
 CONVERGED = 0.95  # of a run's best validation score
@@ -43,11 +44,15 @@ class Results:
         self.store, self.comparison = store, comparison
         self.settings, self.encoding = comparison.settings, comparison.encoding
         self.task = TASKS[self.settings.task]
-        self.shown = self.task.shown(self.encoding)
-        self.selecting, self.comparing = val_column(self.task.selects), test_column(self.shown.compares)
+        self.shown = shown_for(self.settings, self.encoding)
+        self.selecting, self.comparing = val_column(self.shown.selects), test_column(self.shown.compares)
         main = {metric.key for metric in self.task.main_metrics}
         # Those of this dataset alone. Their columns come last, so that the others are in the same place for any data.
-        self.further_metrics = tuple(m for m in self.shown.leading + self.shown.beside if m.key not in main)
+        self.further_metrics = tuple(
+            m
+            for m in dict.fromkeys((*self.shown.leading, *self.shown.beside, self.shown.compares))
+            if m.key not in main
+        )
         self.both_splits = self.task.main_metrics + self.further_metrics
         self.entries = store.entries(comparison.id)
         standing = [run for entry in self.entries.values() for run in store.standing_runs(entry.family)]
@@ -66,7 +71,10 @@ class Results:
     @cached_property
     def tests(self) -> dict[str, Arrays]:
         complete = [run for run in self.records.values() if run.status is Status.COMPLETE]
-        return {run.id: self.store.arrays(run.id, "test") for run in complete}
+        return {run.id: self.evidence_of(run.id) for run in complete}
+
+    def evidence_of(self, run_id: str) -> Arrays:
+        return self.store.arrays(run_id, "test") | {"groups": np.array(self.comparison.dataset["test_groups"])}
 
     def pictures(self, run_id: str) -> Pictures:
         return Pictures.from_arrays(self.store.arrays(run_id, "pictures"), self.task.compares)

@@ -63,7 +63,11 @@ def _score_cells(results: Results, scores: pd.Series, compared: str, interval: s
     return {
         f"Test {shown.compares.title}": compared,
         "95% interval": interval,
-        **{f"Test {m.title}": number(scores[test_column(m)]) for m in (shown.leading[0], *shown.beside)},
+        **{
+            f"Test {m.title}": number(scores[test_column(m)])
+            for m in (*shown.leading, *shown.beside)
+            if m != shown.compares
+        },
         **{f"Val {m.title}": number(scores[val_column(m)]) for m in on_validation},
     }
 

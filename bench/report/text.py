@@ -58,5 +58,8 @@ def table(rows: Iterable[Mapping[str, object]], text_columns: Sequence[str] = ()
 
 
 def csv(frame: pd.DataFrame) -> bytes:
-    texts = {name: frame[name].map(as_text) for name in frame.select_dtypes(exclude=["number", "bool"])}
+    texts = {
+        name: frame[name].map({text: as_text(text) for text in frame[name].dropna().unique()})
+        for name in frame.select_dtypes(exclude=["number", "bool"])
+    }
     return frame.assign(**texts).rename(columns=as_text).to_csv(index=False, lineterminator="\n").encode()

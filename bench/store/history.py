@@ -172,6 +172,9 @@ class Store(Database):
         rows = self._all(sa.select(arrays.c.content).where(arrays.c.run == run_id, arrays.c.kind == kind))
         return dict(np.load(io.BytesIO(rows[0]["content"]), allow_pickle=False)) if rows else {}
 
+    def save_arrays(self, run_id: str, kind: str, content: Arrays) -> None:
+        self._write(self._upsert(arrays, run=run_id, kind=kind, content=_pack(content)), self._update(run_id))
+
     def save_cost(self, key: str, cost: Cost) -> None:
         self._write(self._upsert(costs, id=key, **asdict(cost)))
 

@@ -46,6 +46,7 @@ def _of_runs(store: Store) -> dict[Path, str]:
     latest_attempts = {run.key: run.id for run in runs}
     with_checkpoints = [run for run in runs if run.status is Status.COMPLETE and project.has_checkpoint(run.id)]
     kept = _in_a_report(store) | _starts_of_unfinished(runs) | _best_of_their_kind(with_checkpoints, store)
+    kept |= {run.id for run in runs if run.spec.refit}  # validation cannot say that another is as good
     reasons = {
         project.checkpoint(run.id): "superseded by a run that is at least as good"
         for run in with_checkpoints
@@ -62,7 +63,8 @@ def _of_runs(store: Store) -> dict[Path, str]:
 
 
 def _starts_of_unfinished(runs: list[Run]) -> set[str]:
-    return {run.spec.init for run in runs if run.spec.init and not run.status.has_ended}
+    unfinished = [run.spec for run in runs if not run.status.has_ended]
+    return {spec.init for spec in unfinished if spec.init} | {spec.refit.run for spec in unfinished if spec.refit}
 
 
 def _losers_of_earlier_races(runs: list[Run], store: Store) -> list[Run]:

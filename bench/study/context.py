@@ -10,7 +10,7 @@ from typing import Any
 from bench.core import revisions
 from bench.core.identity import digest, essentials, if_revised
 from bench.core.progress import Display
-from bench.core.spec import EntrySpec, Recipe, RunSpec, Space, Study
+from bench.core.spec import EntrySpec, ModelCard, Provenance, Recipe, RunSpec, Space, Study
 from bench.data.cache import Cache
 from bench.data.dataset import Dataset, Fold
 from bench.data.held_out import HeldOut
@@ -20,10 +20,12 @@ from bench.store.project import Project
 from bench.store.records import Run, Spending
 from bench.study.entries import Entry, identified
 from bench.study.file import LoadedStudy
+from bench.study.fine_tuning import Start
 from bench.study.options import Options
 from bench.study.working_data import WorkingData, data_id
 from bench.tasks import TASKS
-from bench.tasks.base import Task
+from bench.tasks.base import Shown, Task
+from bench.tasks.chosen_metrics import shown_for
 from bench.workers.jobs import Train
 
 
@@ -37,6 +39,7 @@ class Context:
     store: Store
     display: Display
     started: float  # the command, by time.time()
+    start: Start | None = None
     request: str | None = None  # the comparison's id, once a budget has changed the settings that were asked for
 
     @property
@@ -46,6 +49,10 @@ class Context:
     @property
     def task(self) -> Task:
         return TASKS[self.settings.task]
+
+    @property
+    def shown(self) -> Shown:
+        return shown_for(self.settings, self.dataset.reader.encoding)
 
     @cached_property
     def data_by_size(self) -> dict[Shape, WorkingData]:
@@ -112,12 +119,15 @@ class Context:
             recipe,
             validation_size=self._other_validation_size(self.data),
             task=essentials(self.settings).get("task"),
+            start=self.start and self.study.models[self.start.card.name].start_digest,
             training=if_revised(revisions.TRAINING),
         )
 
     def _id_with_a_budget(self) -> str:
         """The time is shared, so other models or settings change every entry."""
-        settings = self.settings.model_dump(mode="json", exclude={"data", "weights", "checkpoint_seconds"})
+        settings = self.settings.model_dump(
+            mode="json", exclude={"data", "weights", "checkpoint_seconds", "init", "compare_by"}
+        )
         models = {name: entry.model for name, entry in self.entries.items()}
         stated = sorted(self.settings.recipe.model_fields_set), self.settings.data.size
         return digest(self.study.name, self.data.id, settings, models, stated, training=revisions.TRAINING)
@@ -158,13 +168,31 @@ class Context:
 
     def training_job(self, entry: Entry, run: Run) -> Train:
         spec, fold = run.spec, self.folds[run.spec.fold]
+        trained = Fold(fold.train + fold.val, []) if spec.refit else fold
         labelled_by = self.data_by_size[spec.validation_size] if spec.validation_size and not spec.size else entry.data
         return Train(
             run=run.id,
             spec=run.spec,
-            card=entry.card(self.settings.task, spec.size),
-            train=entry.data.training_rows(fold),
+            card=self._card(entry, spec, None if run.search else trained),
+            train=entry.data.training_rows(trained),
             val=entry.data.validation_rows(fold, labelled_by, spec.recipe.validation_images),
             checkpoint_seconds=self.settings.checkpoint_seconds,
             test=None if run.search else self.held_out,
+        )
+
+    def _card(self, entry: Entry, spec: RunSpec, fold: Fold | None) -> ModelCard:
+        """A trial leaves no checkpoint, and so needs no record of its fold."""
+        card = entry.card(self.settings.task, spec.size).model_copy(update={"has_threshold": spec.recipe.fit_threshold})
+        return card.model_copy(update={"provenance": self._provenance(spec, fold)}) if fold else card
+
+    def _provenance(self, spec: RunSpec, fold: Fold) -> Provenance:
+        """With what its starting weights had learnt from."""
+        trained, selected = ([self.dataset.samples[index].mark for index in indices] for indices in fold)
+        if spec.model.start_digest and self.start and (past := self.start.card.provenance):
+            trained, selected = [*trained, *past.trained_on], [*selected, *past.selected_on]
+        return Provenance(
+            trained_on=tuple(sorted(set(trained))),
+            selected_on=tuple(sorted(set(selected) - set(trained))),
+            terms=self.dataset.reader.terms,
+            object_ids=self.dataset.spec.object_ids,
         )

@@ -56,7 +56,7 @@ def identified(model: ModelSpec, study: LoadedStudy, store: Store) -> ModelSpec:
     source = inputs = None
     if model.is_users_code:
         source, inputs = code_digests(model, study.folder)
-    elif model.pretrained and study.weights:
+    elif model.takes_pretrained_weights and study.weights:
         with suppress(InputError) if study.spec.race else nullcontext():  # a race leaves that model out, and says so
             inputs = weights_digest(model, study.weights)
     if model.is_users_code or model.pretrained:

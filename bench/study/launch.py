@@ -22,6 +22,7 @@ from bench.study.options import Options
 if TYPE_CHECKING:
     from bench.data.dataset import Dataset
     from bench.study.context import Context
+    from bench.study.fine_tuning import Start
 
 DEMO_NOTICE = "This is a synthetic demo on a small budget. It shows how segbench works, and nothing about your data."
 
@@ -37,15 +38,17 @@ def open_study(options: Options, only_planning: bool = False) -> Iterator["Conte
     options = replace(options, device=checked_device(options.device))
     project, display = Project.at(options.out, options.storage), Display(options.quiet)
     _check_places(options, project)
-    study = file.load_study(file.find_study(options.study, project), _settings(options), options.epochs)
+    study, start = _load_study(options, project)
     names = _chosen_names(options, study)
+    _refuse_unused_weights(options, study, names)
     if study.spec.race and (options.trials or (options.seeds or 1) > 1):
         display.say(
             "A race has one seed and no search, so --seeds and --trials have no effect. Add --study unet for them."
         )
     if options.lr is not None and study.spec.search.trials and not study.spec.race:
         display.say("The search chooses the learning rate, so --lr has no effect. Add --trials 0 to use it.")
-    dataset = _read_dataset(options, study, project, display, started, remember=not only_planning)
+    dataset = _read_dataset(options, study, project, display, started, start, remember=not only_planning)
+    _refuse_what_the_classes_rule_out(study, dataset)
     study = _with_batch_size_for(dataset, study, project)
 
     from bench.store.database import exists
@@ -58,7 +61,7 @@ def open_study(options: Options, only_planning: bool = False) -> Iterator["Conte
             home = Project.at(cleanup.enter_context(tempfile.TemporaryDirectory()))
         store = Store(home, create=True)
         cleanup.callback(store.close)
-        yield Context(options, project, study, names, dataset, store, display, started)
+        yield Context(options, project, study, names, dataset, store, display, started, start)
 
 
 def _check_places(options: Options, project: Project) -> None:
@@ -70,6 +73,46 @@ def _check_places(options: Options, project: Project) -> None:
         from bench.store.database import url_of
 
         url_of(project)
+
+
+def _load_study(options: Options, project: Project) -> tuple[file.LoadedStudy, "Start | None"]:
+    found, settings = file.find_study(options.study, project), _settings(options)
+    study = file.load_study(found, settings, options.epochs)
+    if not study.spec.init:
+        return study, None
+
+    from bench.study.fine_tuning import Start
+
+    start = Start.at(study.path(study.spec.init))
+    own = start.settings(study.spec, keeps_its_models=bool(options.models) or "models" in settings)
+    study = file.load_study(found, own | settings, options.epochs)
+    if all(study.entries[name].model != start.card.name for name in _chosen_names(options, study)):
+        raise InputError(f"--init holds the model {start.card.name}, but that is not among the models. Add it to them.")
+    return study, start
+
+
+def _refuse_unused_weights(options: Options, study: file.LoadedStudy, names: tuple[str, ...]) -> None:
+    if not study.weights:
+        return
+    if not study.weights.is_dir():
+        hint = "is a file. To go on from a checkpoint, use --init" if study.weights.is_file() else "does not exist"
+        raise InputError(f"--weights takes a folder of pretrained weights, but {study.weights} {hint}.")
+    # A study file's folder may be for those of its models that this command leaves out.
+    used = [study.entries[name].model for name in (*names, *(() if options.weights else study.spec.models))]
+    if not any(study.models[name].takes_pretrained_weights for name in (*used, study.spec.search.model)):
+        raise InputError(
+            f"None of these models takes pretrained weights, so {study.weights} would go unused. Leave it out."
+        )
+
+
+def _refuse_what_the_classes_rule_out(study: file.LoadedStudy, dataset: "Dataset") -> None:
+    from bench.tasks.chosen_metrics import shown_for
+
+    spec, encoding = study.spec, dataset.reader.encoding
+    shown_for(spec, encoding)
+    fits = spec.recipe.fit_threshold or any(entry.recipe.get("fit_threshold") for entry in spec.entry.values())
+    if fits and (spec.task != "semantic" or len(encoding.classes) != 2):
+        raise InputError("--fit-threshold is for the semantic task with two classes. Leave it out.")
 
 
 def _settings(options: Options) -> dict[str, Any]:
@@ -84,7 +127,7 @@ def _settings(options: Options) -> dict[str, Any]:
         except ValueError as error:
             raise InputError(f"--budget {options.budget}: {error}.") from None
     # Unlike the file's own paths, these start from the working directory.
-    for key, path in (("data.path", options.data), ("weights", options.weights)):
+    for key, path in (("data.path", options.data), ("weights", options.weights), ("init", options.init)):
         if path is not None:
             settings[key] = str(resolved(path))
     return settings
@@ -97,7 +140,13 @@ def _chosen_names(options: Options, study: file.LoadedStudy) -> tuple[str, ...]:
 
 
 def _read_dataset(
-    options: Options, study: file.LoadedStudy, project: Project, display: Display, started: float, remember: bool
+    options: Options,
+    study: file.LoadedStudy,
+    project: Project,
+    display: Display,
+    started: float,
+    start: "Start | None",
+    remember: bool,
 ) -> "Dataset":
     spec = study.spec.data.ignoring(split_labels(options.ignore))
     root = study.path(spec.path) if spec.path else None
@@ -113,11 +162,15 @@ def _read_dataset(
     if not root:
         display.say(DEMO_NOTICE)
     memory = open_split_memory(project, root.resolve(), spec) if root and root.is_dir() else None
+    if memory and start:
+        memory.split_for_a_checkpoint = start.split_of
     with display.bar("Checking", "pairs") as show:
         advance = Clock(study.spec.budget, started).watching(show) if study.spec.budget else show
         task = TASKS[study.spec.task]
         folder = root or ensure_sample(project.cache, task.has_objects)
         dataset = read_dataset(folder, spec, task.read_labels, advance, memory=memory, with_objects=task.has_objects)
+    if start:
+        dataset = start.view_of(dataset, has_a_record=bool(memory and memory.binds))
     if not task.has_objects:
         _refuse_a_single_class(dataset)
     dataset = race_view(dataset) if study.spec.race else task.working_view(dataset)

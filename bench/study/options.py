@@ -51,6 +51,8 @@ class Options:
     )
     rerun: bool = _option(False, WHAT, "train them again; earlier attempts are kept")
     weights: PathLike | None = _option(None, WHAT, "a folder of pretrained weights, in place of the hub", "DIR")
+    init: PathLike | None = _option(None, WHAT, "fine-tune this checkpoint, also on new classes", "CHECKPOINT")
+    final: bool = _option(False, WHAT, "end by training the winner on training and validation images", setting="final")
     ignore: Labels = _option((), WHAT, "an id, name or R,G,B to leave out; repeatable", "LABEL", repeatable=True)
     settings: Mapping[str, Any] | None = _option(
         None, WHAT, "any key of the study file; repeatable", "KEY=VALUE", repeatable=True, spelling="--set"
@@ -67,6 +69,9 @@ class Options:
     size: tuple[int, int] | str | None = _option(None, BUDGET, "the working size", "HxW", str, "data.size")
     batch_size: int | None = _option(None, BUDGET, "images in a step", "N", int, "recipe.batch_size")
     shared_params: bool = _option(False, BUDGET, "give every model the fast model's best settings")
+    fit_threshold: bool = _option(
+        False, BUDGET, "choose a binary model's threshold on validation", setting="recipe.fit_threshold"
+    )
     device: str = _option("auto", WHERE, "auto, cpu, cuda, cuda:N or mps", "D")
     workers: int | None = _option(None, WHERE, "jobs at once (default: one for each GPU)", "N", int)
     ray: str | None = _option(None, WHERE, "run the jobs on this Ray cluster", "ADDRESS")

@@ -59,7 +59,12 @@ class Scheduler:
     def workers(self) -> Workers:
         options, study = self.context.options, self.context.study
         setting = Setting(
-            self.context.project, options.device, study.weights, study.folder, 1e9 * study.spec.feature_cache_gb
+            self.context.project,
+            options.device,
+            study.weights,
+            study.folder,
+            1e9 * study.spec.feature_cache_gb,
+            self.context.start.file if self.context.start else None,
         )
         if options.ray:
             return RayWorkers(setting, options.workers, options.ray)
@@ -69,8 +74,12 @@ class Scheduler:
     def is_idle(self) -> bool:
         return not self._running
 
+    @property
+    def has_worked(self) -> bool:
+        return "workers" in vars(self)
+
     def close(self) -> None:
-        if "workers" in vars(self):
+        if self.has_worked:
             self.workers.close()
 
     def fail(self, message: str) -> None:
@@ -166,12 +175,15 @@ class Scheduler:
             self.fail(f"{title}: {run.status}: {run.cause}")
         elif run.status is Status.DIVERGED:
             self.display.say(f"  {title}: diverged: {run.cause}")
+        elif run.spec.refit:
+            self.display.say(f"  {title}: the final fit is {run.status}, {sum(e.seconds for e in curve):.0f} s")
         elif not curve:
             self.display.say(f"  {title}: paused at epoch {run.progress:.1f}")
         else:
             best, seconds = max(curve, key=lambda epoch: epoch.score), sum(epoch.seconds for epoch in curve)
-            shown = self.context.task.shown(self.context.dataset.reader.encoding)
+            shown = self.context.shown
             is_shown = shown.leading[0].key in best.metrics and shown.selects not in shown.leading
+            is_shown &= not run.spec.recipe.select_by
             metric = shown.leading[0] if is_shown else shown.selects
             score = f"val {metric.title} {best.metrics[metric.key]:.3f}"
             note = f" ({run.cause})" if run.cause else ""

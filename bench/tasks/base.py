@@ -10,10 +10,12 @@ from numpy.typing import NDArray
 
 from bench.core.spec import Colour, DataSpec, Encoding, ModelCard, ObjectSizes, Recipe
 from bench.data.cache import Decoded
+from bench.data.classfile import ClassTable
 from bench.data.dataset import Dataset, Sample
 from bench.data.held_out import HeldOut
 from bench.data.images.geometry import Shape
 from bench.data.reading import LabelReader, ReadLabels
+from bench.data.survey import Survey
 
 if TYPE_CHECKING:
     from bench.train.device import Device
@@ -44,10 +46,12 @@ class Shown:
     in_own_table: tuple[Metric, ...] = ()  # of the test split alone
     unscored_classes: tuple[int, ...] = ()
     on_pictures: str = ""  # plain text
+    on_mistakes: str = ""  # plain text
+    compared_instead: Metric | None = None  # as the study chose; it may be of the test split alone
 
     @property
     def compares(self) -> Metric:
-        return self.leading[1]
+        return self.compared_instead or self.leading[1]
 
 
 class Baseline(NamedTuple):
@@ -59,6 +63,15 @@ class Baseline(NamedTuple):
     title: str  # of its row
 
 
+class Doubt(NamedTuple):
+    """A test image on which all models agree against the label."""
+
+    image: int
+    share: float
+    labelled: int  # the class that most of that share has
+    predicted: int
+
+
 def as_json(score: float) -> float | None:
     return None if math.isnan(score) else float(score)
 
@@ -66,7 +79,7 @@ def as_json(score: float) -> float | None:
 class Evidence(NamedTuple):
     """What the store keeps of a run's test predictions."""
 
-    test: Arrays  # all that any score needs of each image
+    test: Arrays  # all that any score needs of each image; readers add its "groups"
     pictures: Arrays  # a few predictions, with their images and truth
 
 
@@ -93,6 +106,15 @@ class Task(Protocol):
 
     def shown(self, encoding: Encoding) -> Shown: ...
 
+    def may_select_by(self, encoding: Encoding) -> tuple[Metric, ...]: ...
+
+    def may_compare_by(self, encoding: Encoding) -> tuple[Metric, ...]: ...
+
+    def reader_for(
+        self, card: ModelCard, survey: Survey, spec: DataSpec, table: ClassTable | None, void: Sequence[int]
+    ) -> tuple[LabelReader, list[str]]:
+        """For another dataset's labels, in a trained model's classes. With sentences that say how it reads."""
+
     def working_view(self, dataset: Dataset) -> Dataset:
         """The dataset at a size that suits its labels, unless one is stated."""
 
@@ -115,6 +137,20 @@ class Task(Protocol):
     def scores(self, test: Arrays, encoding: Encoding) -> dict[str, float]:
         """Each of the main, shown and test metrics, by key."""
 
+    def summary(self, test: Arrays, encoding: Encoding) -> dict[str, Any]:
+        """As `score --json` prints it."""
+
+    def image_scores(self, test: Arrays, encoding: Encoding) -> Arrays:
+        """Each is [images, classes]. This and the next two are empty if the task scores no single images."""
+
+    def image_means(self, test: Arrays, encoding: Encoding) -> dict[str, float]:
+        """By title."""
+
+    def image_class_means(self, test: Arrays, encoding: Encoding) -> Arrays: ...
+
+    def doubted_labels(self, tests: Sequence[Arrays], encoding: Encoding) -> list[Doubt] | None:
+        """None if it cannot tell."""
+
     def baseline(self, commonest: int, encoding: Encoding) -> Baseline: ...
 
     def constant_scores(self, amounts: NDArray, predicted: int, encoding: Encoding) -> dict[str, float]:
@@ -134,6 +170,9 @@ class Task(Protocol):
 
     def paint(self, picture: NDArray, encoding: Encoding) -> NDArray:
         """A picture's prediction or truth as RGB."""
+
+    def mistakes(self, pixels: NDArray, predicted: NDArray, truth: NDArray, encoding: Encoding) -> NDArray:
+        """A picture's image, with the errors marked."""
 
     def legend(self, pictures: list[NDArray], encoding: Encoding) -> dict[str, Colour]:
         """Of what `paint` shows in these, the most important first."""

@@ -13,12 +13,13 @@ from torch import Tensor, nn
 
 from bench.core.errors import InputError, RunError
 from bench.core.files import replacing
-from bench.core.seals import may_replace, sealed
+from bench.core.seals import may_replace, seal_in_place
 from bench.core.spec import MASK_RCNN, Bands, ModelCard
 from bench.data.images.scaling import to_model_scale
 from bench.models.build import Segmenter
 from bench.tasks.objects.bottom_up import BottomUp
 from bench.tasks.objects.grouping import Maps
+from bench.tasks.semantic.predictor import threshold_shift
 
 TOLERANCE = 1e-3  # of the largest score
 SHARE_ALLOWED_OUTSIDE = 0.01  # rounding can move a maximum, which max unpooling turns into a local jump
@@ -28,10 +29,15 @@ class _FromPixels(nn.Module):
     def __init__(self, model: Segmenter, card: ModelCard) -> None:
         super().__init__()
         self.model, self.bottom_up = model, BottomUp(card) if card.objects else None
+        self.shift = threshold_shift(model, card)
 
     def forward(self, image: Tensor) -> tuple[Tensor, ...]:
         outputs = self.model(image.permute(0, 3, 1, 2).float())
-        return self.bottom_up.maps(outputs) if self.bottom_up else (outputs,)
+        return (
+            self.bottom_up.maps(outputs)
+            if self.bottom_up
+            else (outputs if self.shift is None else outputs + self.shift[:, None, None],)
+        )
 
 
 class _FromBands(nn.Module):
@@ -109,11 +115,11 @@ def _export(model: Segmenter, card: ModelCard, file: Path, any_size: bool) -> Ex
         reason = str(error.__cause__ or error).strip().splitlines()[0]
         raise RunError(f"PyTorch cannot export {card.name} to ONNX: {reason}") from None
     assert program
-    program.model.metadata_props["segbench"] = card.model_dump_json()
+    program.model.metadata_props["segbench"] = card.model_dump_json(exclude={"provenance"})
     checks = [(1, height, width), (3, height + 41, width + 7) if any_size else (3, height, width)]
     with replacing(file) as scratch:
         program.save(scratch, external_data=False)
-        scratch.write_bytes(sealed(scratch.read_bytes(), file))
+        seal_in_place(scratch)
         difference = max(_compare(wrapped, scratch, checks, card.bands))
         beside = _weights_file(scratch).replace(_weights_file(file)) if _weights_file(scratch).exists() else None
     return Exported(difference, None if any_size else card.size, bool(card.objects), beside)

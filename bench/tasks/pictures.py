@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from bench.core.spec import Encoding
 from bench.tasks.base import Arrays, Metric, Task
 
-PICTURE_SIZE = (128, 192)
+PICTURE_SIZE, LARGE_PICTURE_SIZE = (128, 192), (480, 640)  # the second is for the worst images
 WORST = 3  # images that each run keeps a picture of
 
 

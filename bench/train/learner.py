@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from bench.core.spec import Flip
 from bench.data.images.source import ImageSource
 from bench.train.feed import Batch
 from bench.train.optimizer import ParameterGroup
@@ -38,6 +39,9 @@ class Learner(Protocol):
 
     def predict(self, model: nn.Module, images: Sequence[ImageSource]) -> Iterator[Any]:
         """What `Task.evidence` takes, for each file in turn."""
+
+    def averaged(self, models: Sequence[nn.Module], flip: Flip) -> nn.Module | None:
+        """One model that averages these, and their flipped views. None if the task's outputs have no average."""
 
     def picture(self, model: nn.Module, batch: Batch) -> dict[str, NDArray]:
         """The first image with its prediction, as `Task.evidence` gives pictures."""

@@ -52,7 +52,7 @@ class Training:
     def __post_init__(self) -> None:
         recipe = self.spec.recipe
         self.device.place(self.model)
-        self.average = AveragedWeights(self.model) if recipe.average_weights else None
+        self.average = AveragedWeights(self.model, self.spec.starts_trained) if recipe.average_weights else None
         self.stepper = Stepper(self.spec, self.model, self.learner, self.device)
         self.optimizer, self.scaler, self.room = self.stepper.optimizer, self.stepper.scaler, self.stepper.room
         self.plateau = torch.optim.lr_scheduler.ReduceLROnPlateau(
@@ -78,15 +78,22 @@ class Training:
         `after_step` gets the progress in epochs, at moments fit to save the state.
         """
         self.room.holders = [*self.room.holders, train, val]
-        if self.spec.init and self.position.best_score == -math.inf:
+        if self.spec.starts_trained and not self.spec.refit and self.position.best_score == -math.inf:
             yield self._score_the_start(train, val)
         while not self.finished:
+            if self.spec.refit:
+                self._set_rate(self.spec.refit.rates[self.position.epoch])
             train_loss = self.room.run(lambda: self._train_epoch(train, after_step, limit))
             if train_loss is None:
                 return
-            yield self._end_epoch(train_loss, val)
+            yield self._end_epoch(train_loss, None if self.spec.refit else val)
             if not limit.leaves(2 * self.validation_seconds):  # too few steps would be left to be worth another
                 return
+
+    def _set_rate(self, rate: float) -> None:
+        factor = rate / self.optimizer.param_groups[0]["lr"]
+        for group in self.optimizer.param_groups:
+            group["lr"] *= factor
 
     @torch.no_grad()
     def _score_the_start(self, train: Feed, val: Feed) -> Epoch:
@@ -139,15 +146,16 @@ class Training:
         if not math.isfinite(loss := self.loss_sum.item()):
             raise Diverged(f"the loss became {loss} in epoch {self.position.epoch + 1}, by step {self.position.batch}")
 
-    def _end_epoch(self, train_loss: float, val: Feed) -> Epoch:
+    def _end_epoch(self, train_loss: float, val: Feed | None) -> Epoch:
+        """Without validation, as in a final fit, the latest weights count as the best."""
         at, started = self.position, time.perf_counter()
         lr = self.optimizer.param_groups[0]["lr"]
-        result = self.validate(val)
+        result = Validation(0.0, {}) if val is None else self.validate(val)
         if result.loss is not None and not math.isfinite(result.loss):
             raise Diverged(f"the validation loss became {result.loss} in epoch {at.epoch + 1}")
         self.plateau.step(result.score)
         at.epoch += 1
-        if result.score > at.best_score:
+        if val is None or result.score > at.best_score:
             at.best_epoch, at.best_score = at.epoch, result.score
             self.keep_best()
         self.validation_seconds = time.perf_counter() - started

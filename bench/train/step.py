@@ -23,7 +23,7 @@ class Stepper:
         self.model, self.learner, self.device = model, learner, device
         self.optimizer = make_optimizer(learner.parameter_groups(model), spec.recipe, on_gpu=not device.is_cpu)
         self.scaler = device.scaler()
-        self.statistics = FreshStatistics(model)
+        self.statistics = FreshStatistics(model, spec.starts_trained)
         self.overflows = Overflows(model, device.where) if self.scaler.is_enabled() else None
         # A graph would repeat whatever the Python in a user's model happened to do once.
         may_replay = device.is_cuda and not spec.model.is_users_code

@@ -4,25 +4,22 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from pydantic import ValidationError
 from torch import nn
 
 from bench.core.errors import InputError
-from bench.core.spec import MAX_WORKING_SIDE, ModelCard
+from bench.core.spec import ModelCard
 from bench.models.build import Segmenter, Sources
 from bench.models.for_task import build_for
+from bench.store.cards import read_card, without_weight_options
 from bench.train.checkpoint import Stored, read_tensors
 
-# With these options, smp and timm would fetch or read weights, which the checkpoint's then replace.
-WEIGHT_OPTIONS = ("encoder_weights", "weights", "pretrained", "checkpoint_path", "cache_dir")
 # An encoder is built with its classifier, or with more blocks, before they are cut off. So there is some leeway.
 LEAST_SPARE_VALUES, MOST_SPARE_VALUES, SPARE_FOR_A_STORED_VALUE = 30e6, 200e6, 20
 VALUES_OF_THE_SMALLEST_LAYER = 1000  # as it counts here, so that millions of tiny ones are refused too
 
 
 def load_model(file: Path, trust_code: bool = False, code: Path | None = None) -> tuple[Segmenter, ModelCard]:
-    stored = read_tensors(file, "model")
-    card = _card_of(stored, file)
+    card, stored = read_card(file), read_tensors(file, "model")
     if not card.model.is_users_code:
         model = _built_in(card, stored, file)
     elif trust_code:
@@ -39,37 +36,8 @@ def load_model(file: Path, trust_code: bool = False, code: Path | None = None) -
     return model.eval(), card
 
 
-def _card_of(stored: Stored, file: Path) -> ModelCard:
-    try:
-        card = ModelCard.from_stored(stored.details)
-    except ValidationError as error:
-        problem = error.errors()[0]
-        raise InputError(
-            f"{file} has a damaged card: {'.'.join(map(str, problem['loc']))}: {problem['msg']}."
-        ) from None
-    if problem_text := _implausible(card):
-        raise InputError(f"{file} has a damaged card: {problem_text}.")
-    return card
-
-
-def _implausible(card: ModelCard) -> str | None:
-    classes, bands = len(card.encoding.classes), card.bands
-    if not all(1 <= side <= MAX_WORKING_SIDE for side in (*card.size, card.model.size_multiple or 1)):
-        return f"its sizes must lie between 1 and {MAX_WORKING_SIDE:,} pixels"
-    if not 0 < card.scale <= MAX_WORKING_SIDE:
-        return f"its scale is {card.scale}"
-    if not classes or not set(card.encoding.things) <= set(range(classes)):
-        return "classes are missing"
-    if bands and not (
-        len(bands.used) == len(bands.low) == len(bands.high) > 0 and max(bands.used) <= max(bands.counts, default=0) + 2
-    ):
-        return "its bands do not agree with each other"
-    return None
-
-
 def _built_in(card: ModelCard, stored: Stored, file: Path) -> Segmenter:
-    options = {name: value for name, value in card.model.options.items() if not name.startswith(WEIGHT_OPTIONS)}
-    offline = card.model_copy(update={"model": card.model.model_copy(update={"options": options})})
+    offline = card.model_copy(update={"model": without_weight_options(card.model)})
     values = sum(tensor.numel() for tensor in stored.tensors.values())
     spare = min(MOST_SPARE_VALUES, LEAST_SPARE_VALUES + SPARE_FOR_A_STORED_VALUE * values)
     try:

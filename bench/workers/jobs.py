@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from bench.core.spec import NO_LIMIT, Epoch, Limit, ModelCard, ModelSpec, Recipe, RunSpec
 from bench.data.cache import Cache, Contents, Extent
@@ -26,6 +26,7 @@ class Setting:
     weights: Path | None
     code: Path
     feature_bytes: float = 0  # the most that frozen encoders' features may take on disk
+    start: Path | None = None  # the checkpoint that is fine-tuned
     threads: int = 1
     contended: bool = False
 
@@ -70,6 +71,21 @@ class ScoreTest(Job[float]):
     run: str
     test: HeldOut
     is_rehearsal: bool = False  # on validation images, to learn how long the test will take; it stores nothing
+
+
+class Averaged(NamedTuple):
+    runs: int
+    views: int
+    score: float
+
+
+@dataclass(frozen=True)
+class TryEnsembles(Job[list[Averaged]]):
+    """Validate the first run alone and all together, each with and without the flips that they were trained with."""
+
+    runs: list[str]
+    spec: RunSpec
+    val: Rows
 
 
 @dataclass(frozen=True)

@@ -117,6 +117,10 @@ def _arrangement_of(file: Path) -> _Arrangement | None:
     return None
 
 
+def is_tiff(file: Path) -> bool:
+    return _format(file) == "tiff"
+
+
 def count_pages(file: Path) -> int:
     return arrangement.length("P") if (arrangement := _arrangement_of(file)) else 1
 
@@ -184,7 +188,7 @@ class _TiffContents:
 
 
 @contextmanager
-def _open_tiff(file: Path) -> Iterator["TiffFile"]:
+def open_tiff(file: Path) -> Iterator["TiffFile"]:
     import tifffile
 
     with _as_value_errors(), tifffile.TiffFile(file, _multifile=False) as tiff:  # never the files that it names
@@ -194,7 +198,7 @@ def _open_tiff(file: Path) -> Iterator["TiffFile"]:
 @lru_cache(maxsize=256)
 def _tiff_contents(file: Path, _stamp: tuple[int, ...]) -> _TiffContents:
     """Remembered, since finding it takes as long as a stack has pages."""
-    with _open_tiff(file) as tiff:
+    with open_tiff(file) as tiff:
         main = tiff.series[0]
         alike = [series for series in tiff.series if series.shape == main.shape]  # a stack written page by page
         directories = [stored.index for series in alike for stored in series.pages if stored is not None]
@@ -214,7 +218,7 @@ def _read_tiff(file: Path, page: int | None) -> Levels | None:
     contents = _tiff_contents(file, stamp(file))
     arrangement = contents.arrangement
     arrangement.check_limits(page)
-    with _open_tiff(file) as tiff:
+    with open_tiff(file) as tiff:
         first = tiff.pages.first
         colours = getattr(first.photometric, "name", "")
         is_colour = colours == "RGB" or (colours == "YCBCR" and first.compression == 7)  # JPEG decodes to RGB

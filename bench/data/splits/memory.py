@@ -1,7 +1,7 @@
 """What a project remembers of each image's split, so that no later change to the dataset moves it."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,6 +9,7 @@ from bench.core.errors import InputError
 from bench.core.files import write_whole
 from bench.core.identity import digest
 from bench.core.spec import DataSpec
+from bench.data.marks import mark_of
 from bench.data.survey import Survey
 
 FORMAT = 1
@@ -47,6 +48,7 @@ class SplitMemory:
         self.checked_elsewhere = _by_hash(record for record in others if record["grouping"] == self.grouping)
         self.format_1_test_images: set[str] = set()
         self.binds = self.is_trained_on
+        self.split_for_a_checkpoint: Callable[[str], str | None] | None = None  # by an image's mark
 
     def restore(self, facts: dict[str, Any]) -> None:
         """Take the splits from a stored comparison's facts, for a project that has trained but has no record."""
@@ -61,7 +63,11 @@ class SplitMemory:
         self.binds |= not present.isdisjoint(self.trained_elsewhere)
         by_hash = self.checked_elsewhere | own | self.trained_elsewhere | (own if self.is_trained_on else {})
         by_title = {image.title: image.split for image in self.own if image.hash not in present}
-        return [by_hash.get(key) or by_title.get(pair.title) for key, pair in zip(hashes, survey.pairs)]
+        recalled = [by_hash.get(key) or by_title.get(pair.title) for key, pair in zip(hashes, survey.pairs)]
+        if not self.split_for_a_checkpoint:
+            return recalled
+        learnt = [self.split_for_a_checkpoint(mark_of(fact)) for fact in survey.facts]
+        return [own or theirs for own, theirs in zip(recalled, learnt)] if self.binds else learnt
 
     def remember(self, images: Sequence[Placed], trained: bool) -> None:
         """Images that are gone stay on record, in case they come back."""

@@ -94,7 +94,7 @@ class Handling:
             started = time.perf_counter()
             task.encode(dataset, sample)
             decoded = time.perf_counter()
-            task.evidence(HeldOut([sample], dataset.reader, dataset.bands, examples=[]), [truth])
+            task.evidence(HeldOut.of_samples([sample], dataset.reader, dataset.bands, dataset.spec), [truth])
             decoding, scoring = decoding + decoded - started, scoring + time.perf_counter() - decoded
             pixels += math.prod(sample.shape)
             if decoding + scoring > SECONDS_TO_TIME_IMAGES:

@@ -164,7 +164,8 @@ class Fitting:
         return Spending(notes=(note,) if cuts else (), scope=asdict(scope), is_settled=is_settled)
 
 
-def run_fitted(context: Context, scheduler: Scheduler, clock: Clock) -> Written:
+def run_fitted(context: Context, scheduler: Scheduler, clock: Clock) -> tuple[Context, Written]:
+    """The context as it was cut, and the report."""
     """What was chosen is stored, so that a repeat goes on with the same runs."""
     fitting, stored = Fitting(context, scheduler, clock), context.stored_spending()
     scope = Scope(**stored.scope) if stored else fitting.choose()
@@ -193,7 +194,7 @@ def run_fitted(context: Context, scheduler: Scheduler, clock: Clock) -> Written:
             record(scope, True)
         except OutOfTime:
             scheduler.fail(f"The {spelt(clock.budget)} ran out before the study did.")
-        return publish(fitting.cut_to(scope), scheduler)
+        return fitting.cut_to(scope), publish(fitting.cut_to(scope), scheduler)
 
 
 def _run_seeds(fitting: Fitting, scope: Scope, all_at_once: bool) -> Scope:

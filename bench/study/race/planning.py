@@ -58,6 +58,9 @@ def pick_field(context: Context, scheduler: Scheduler, clock: Clock) -> Field:
     speeds = {name: speed for name, entry in planner.invited().items() if (speed := planner.time(entry))}
     if not speeds:
         raise InputError("No model can race. " + " ".join(planner.notes))
+    wants_weights = [name for name, entry in context.entries.items() if entry.model.takes_pretrained_weights]
+    if context.options.weights and not speeds.keys() & wants_weights:
+        raise InputError(f"No model can use --weights {context.options.weights}. " + " ".join(planner.notes))
     return planner.field(speeds, handling)
 
 
@@ -86,7 +89,12 @@ class _Planner:
 
     def invited(self) -> dict[str, Entry]:
         entries, options = self.context.entries, self.context.options
-        if self.context.study.name != "auto" or options.models or "models" in (options.settings or {}):
+        if (
+            self.context.study.name != "auto"
+            or options.models
+            or self.context.start
+            or "models" in (options.settings or {})
+        ):
             return entries
         has_raced = {run.spec.name for run in self.earlier.values()}
         waiting = [name for name in entries if JOINS_AT.get(name, 0) > self.work and name not in has_raced]

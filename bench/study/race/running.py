@@ -3,11 +3,11 @@
 import math
 import time
 from collections.abc import Callable
-from dataclasses import replace
 
 from bench.core.durations import spelt
 from bench.core.errors import RunError, counted
 from bench.core.spec import Limit
+from bench.data.held_out import HeldOut
 from bench.report.folder import Written
 from bench.store.records import Spending, Status
 from bench.study.budget.clock import Clock
@@ -166,7 +166,9 @@ class _Race:
         count = max(2, round(len(test.samples) * REHEARSAL_SHARE * budget / expected))
         samples = [dataset.samples[index] for index in dataset.indices("val")[:count]]
         started = time.time()
-        scoring = self.scheduler.call(ScoreTest(lane.run.id, replace(test, samples=samples, examples=[]), True))
+        scoring = self.scheduler.call(
+            ScoreTest(lane.run.id, HeldOut.of_samples(samples, test.reader, test.bands, dataset.spec), True)
+        )
         loading = time.time() - started - scoring
         # The model's part goes by images, and the rest by their pixels.
         pixels = [sum(math.prod(sample.shape) for sample in part) for part in (test.samples, samples)]

@@ -101,7 +101,7 @@ class Search(ABC):
 
     @cached_property
     def study(self) -> optuna.Study:
-        return dashboard.open_study(self.store, self.name, self.context.task)
+        return dashboard.open_study(self.store, self.name, self.context.shown.selects)
 
     def trials(self, *states: TrialState) -> list[FrozenTrial]:
         """Unlike `study`, this creates nothing."""

@@ -4,6 +4,7 @@ from bench.core.spec import ModelSpec, Recipe, RunSpec
 from bench.store.history import Store
 from bench.store.records import ComparisonRecord, EntryRecord, Status, Tuning
 from bench.study.context import Context
+from bench.study.rescoring import has_another_ruler
 from bench.study.scheduler import Scheduler
 from bench.study.stages.base import Choices, Recorded, Stage, Work
 from bench.tasks.base import OutsidePredictions
@@ -34,7 +35,7 @@ class Outside(Stage):
         spec = RunSpec(name=name, model=model, recipe=no_recipe, data=context.data.id, task=context.settings.task)
         if not store.latest_attempt(spec):
             store.add_attempts([spec])
-        if store.run(spec.key).status is not Status.COMPLETE:
+        if store.run(spec.key).status is not Status.COMPLETE or has_another_ruler(context, spec.key):
             evidence = context.task.evidence(context.held_out, predictions)
             store.finish_run(spec.key, Status.COMPLETE, 0, None, **evidence._asdict())
         record = EntryRecord(name, name, Tuning.OUTSIDE, seeds=1, size=context.dataset.size, family=spec.family)

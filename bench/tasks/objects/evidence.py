@@ -1,7 +1,7 @@
 """Judge predicted scenes against the true ones, keeping all that any score needs of each image."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,9 +11,9 @@ from bench.core.threads import in_threads
 from bench.data.dataset import Sample
 from bench.data.held_out import HeldOut
 from bench.data.images.pixels import read_picture
-from bench.tasks.base import Arrays, Evidence, Metric
+from bench.tasks.base import Arrays, Evidence, Metric, as_json
 from bench.tasks.objects import painting, quality
-from bench.tasks.objects.precision import Matches
+from bench.tasks.objects.precision import AP, Matches
 from bench.tasks.objects.reader import ObjectReader
 from bench.tasks.objects.scene import Scene
 from bench.tasks.pictures import WORST, Picture, Pictures
@@ -43,6 +43,15 @@ def as_arrays(by_image: list[Judged]) -> Arrays:
 def scores(test: Arrays, encoding: Encoding) -> dict[str, float]:
     of_segments = quality.scores(test[QUALITY].sum(0), encoding) if QUALITY in test else {}
     return of_segments | Matches.stored_in(test).scores()
+
+
+def summary(test: Arrays, encoding: Encoding) -> dict[str, Any]:
+    key, scored = (quality.PQ.key, range(len(encoding.classes))) if QUALITY in test else (AP.key, encoding.things)
+    by_class = class_scores(test)
+    return {
+        **{name: as_json(score) for name, score in scores(test, encoding).items()},
+        f"class_{key}": {encoding.names[label]: as_json(by_class[label]) for label in scored},
+    }
 
 
 def class_scores(test: Arrays) -> NDArray:

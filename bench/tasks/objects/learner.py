@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from bench.core.spec import MAX_CLASSES, VOID, ModelCard, Recipe
+from bench.core.spec import MAX_CLASSES, VOID, Flip, ModelCard, Recipe
 from bench.data.cache import Extent
 from bench.data.images.geometry import Shape, resize_labels
 from bench.data.images.pixels import as_picture
@@ -49,7 +49,7 @@ class ObjectLearner(CommonLearner):
         else:
             found = replace(matches, counts=matches.score >= threshold).scores()
         known = {key: score for key, score in found.items() if not math.isnan(score)}
-        return Validation(known.get(self.selects.key, 0.0), known)
+        return Validation(known.get(self.recipe.select_by or self.selects.key, 0.0), known)
 
     def _scenes(self, model: nn.Module, batch: Batch) -> Iterator[tuple[Scene, Scene]]:
         """Each image's truth and prediction, on the labels' pixels."""
@@ -65,6 +65,9 @@ class ObjectLearner(CommonLearner):
 
     def predict(self, model: nn.Module, images: Sequence[ImageSource]) -> Iterator[Scene]:
         return or_raise(ObjectPredictor(model, self.card, self.device).label_files(images))
+
+    def averaged(self, models: Sequence[nn.Module], flip: Flip) -> None:
+        return None
 
     def picture(self, model: nn.Module, batch: Batch) -> Arrays:
         truth, predicted = next(self._scenes(model.eval(), batch))

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from bench.core.errors import InputError, some
 from bench.core.identity import digest
-from bench.core.spec import VOID, DataSpec, Encoding
+from bench.core.spec import VOID, DataSpec, Encoding, ModelCard, Term
 from bench.data.classfile import ClassTable, is_background
 from bench.data.facts import Facts
 from bench.data.images.geometry import Shape
@@ -19,6 +19,7 @@ from bench.data.pairs import Pair
 from bench.data.reading import LabelPlanes
 from bench.data.survey import Survey
 from bench.tasks.objects.scene import Object, Scene
+from bench.tasks.semantic import into_a_model
 from bench.tasks.semantic.class_reader import ClassReader
 from bench.tasks.semantic.labels import interpret
 
@@ -41,6 +42,10 @@ class ObjectReader:
     @property
     def identity(self) -> Any:
         return self.classes.identity, self.encoding.things, self.content
+
+    @property
+    def terms(self) -> tuple[Term, ...]:
+        return self.classes.terms
 
     @property
     def planes(self) -> LabelPlanes:
@@ -96,6 +101,15 @@ def read_objects(
     layers = min(MOST_LAYERS, max(fact.depth for fact in survey.facts))
     ignored = tuple(entry.name for entry in (table.entries if table and spec.ignore else ()) if entry.name not in names)
     return ObjectReader(classes, encoding, layers, digest([fact.parts_hash for fact in survey.facts]), ignored), notes
+
+
+def reader_for(
+    card: ModelCard, survey: Survey, spec: DataSpec, table: ClassTable | None, void: Sequence[int]
+) -> tuple[ObjectReader, list[str]]:
+    classes, notes = into_a_model.reader_for(card, survey, spec, table, void)
+    if classes.census(survey.facts) is None:
+        raise InputError(NO_OBJECTS)
+    return ObjectReader(classes, card.encoding, layers=1, content="", ignored=()), notes
 
 
 def _things(names: list[str], with_objects: set[int], spec: DataSpec) -> tuple[int, ...]:

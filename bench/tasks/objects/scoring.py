@@ -7,7 +7,7 @@ from bench.core.spec import DataSpec
 from bench.core.threads import in_threads
 from bench.data.images.geometry import Shape
 from bench.data.pairs import Pair
-from bench.tasks.base import Metric, as_json
+from bench.tasks.base import Metric
 from bench.tasks.objects import evidence, quality
 from bench.tasks.objects.outside import read_predictions
 from bench.tasks.objects.reader import read_objects
@@ -26,10 +26,7 @@ def score_folders(predicted: Path, true: Path, spec: DataSpec, compares: Metric)
         return evidence.judge(reader.scene(pair, shape), scene, encoding, is_panoptic)
 
     test = evidence.as_arrays(list(in_threads(judge, zip(pairs, shapes, predictions), ahead=2)))
-    by_class, scored = evidence.class_scores(test), range(len(encoding.classes)) if is_panoptic else encoding.things
-    return {
-        **{key: as_json(score) for key, score in evidence.scores(test, encoding).items()},
-        f"class_{compares.key}": {encoding.names[label]: as_json(by_class[label]) for label in scored},
+    return evidence.summary(test, encoding) | {
         "images": len(pairs),
         "notes": notes + truth.left_out + predictions.notes,
     }

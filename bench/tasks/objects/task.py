@@ -18,7 +18,7 @@ from bench.tasks.base import Arrays, Baseline, Evidence, Metric, Shown
 from bench.tasks.objects import evidence, outside, painting, precision, quality, scoring, sizes
 from bench.tasks.objects.planes import to_planes
 from bench.tasks.objects.precision import AP, AP50, Matches
-from bench.tasks.objects.reader import ObjectReader, read_objects
+from bench.tasks.objects.reader import ObjectReader, read_objects, reader_for
 from bench.tasks.objects.scene import Scene
 
 if TYPE_CHECKING:
@@ -41,6 +41,8 @@ class Instance:
     object_sizes = staticmethod(sizes.object_sizes)
     working_view = staticmethod(sizes.sized_for_objects)
     scores = staticmethod(evidence.scores)
+    summary = staticmethod(evidence.summary)
+    reader_for = staticmethod(reader_for)
     paint = staticmethod(painting.paint)
     legend = staticmethod(painting.legend)
     overlay = staticmethod(painting.overlay)
@@ -48,6 +50,25 @@ class Instance:
     def shown(self, encoding: Encoding) -> Shown:
         note = "AP is COCO's mask AP, with no cap on the number of objects."
         return Shown(AP, self.main_metrics, (), (AP50,), note, self.test_metrics, tuple(encoding.stuff), MARKS)
+
+    def may_select_by(self, encoding: Encoding) -> tuple[Metric, ...]:
+        return self.main_metrics
+
+    def may_compare_by(self, encoding: Encoding) -> tuple[Metric, ...]:
+        return (self.compares,)
+
+    def image_scores(self, test: Arrays, encoding: Encoding) -> dict[str, Any]:
+        """AP and PQ mean little for one image."""
+        return {}
+
+    image_means = image_class_means = image_scores
+
+    def doubted_labels(self, tests: Sequence[Arrays], encoding: Encoding) -> None:
+        return None
+
+    def mistakes(self, pixels: NDArray, predicted: NDArray, truth: NDArray, encoding: Encoding) -> NDArray:
+        """They are marked in the prediction."""
+        return pixels
 
     def truth(self, reader: LabelReader, sample: Sample) -> Scene:
         assert isinstance(reader, ObjectReader)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bench.core.spec import VOID, Encoding
+from bench.core.spec import VOID, Encoding, Term
 from bench.data.facts import Facts
 from bench.data.images.geometry import Shape
 from bench.data.masks import lossy
@@ -25,6 +25,7 @@ class ClassReader:
     lossy_masks: bool | None = None
     void: frozenset[int] = frozenset()
     object_ids: frozenset[int] = frozenset()  # the codes that number objects, all of one class
+    terms: tuple[Term, ...] = ()
 
     planes = LabelPlanes(np.int16)
 

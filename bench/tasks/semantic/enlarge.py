@@ -1,7 +1,8 @@
 """Turn scores at the working size into labels at an image's own size."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -47,10 +48,33 @@ class Axis:
         return [Neighbour(self.before[pixels], 1 - share), Neighbour(self.after[pixels], share)]
 
 
+class Part(NamedTuple):
+    """Some rows of an image, at its own size."""
+
+    rows: slice
+    labels: NDArray
+    probabilities: NDArray | None  # [classes, rows, columns]
+
+
 def enlarged_labels(bands: Iterable[Tensor], source: Shape, target: Shape) -> NDArray:
-    """The best class of bilinearly resized scores, which come as consecutive bands of [classes, rows, columns]."""
+    return joined_labels(enlarged(bands, source, target), target)
+
+
+def joined_labels(parts: Iterable[Part], shape: Shape) -> NDArray:
+    labels = np.empty(shape, np.int16)
+    for part in parts:
+        labels[part.rows] = part.labels
+    return labels
+
+
+def enlarged(
+    bands: Iterable[Tensor], source: Shape, target: Shape, shift: Tensor | None = None, with_probabilities: bool = False
+) -> Iterator[Part]:
+    """The best class of bilinearly resized scores, which come as consecutive bands of [classes, rows, columns].
+
+    `shift` is added to each class's score for choosing the best, but not for the probabilities.
+    """
     down, across = Axis.of(source[0], target[0]), Axis.of(source[1], target[1])
-    labels = np.empty(target, np.int16)
     rows_written, rows_received, last_row = 0, 0, None
     for band in bands:
         rows_received += band.shape[1]
@@ -63,9 +87,22 @@ def enlarged_labels(bands: Iterable[Tensor], source: Shape, target: Shape) -> ND
             rows = slice(start, min(rows_ready, start + rows_per_part))
             top, bottom = down.before[rows.start] - band_top, down.after[rows.stop - 1] - band_top
             scores = band[:, top : bottom + 1].permute(1, 2, 0).contiguous()
-            labels[rows] = _labels(scores, down.part(rows), across)
+            labels = _labels(scores if shift is None else scores + shift, down.part(rows), across)
+            yield Part(rows, labels, _probabilities(scores, down.part(rows), across) if with_probabilities else None)
         rows_written, last_row = rows_ready, band[:, -1:].clone()
-    return labels
+
+
+def _probabilities(scores: Tensor, down: Axis, across: Axis) -> NDArray:
+    resized = scores.permute(2, 0, 1)
+    for dim, axis in ((2, across), (1, down)):
+        before, after, share = (
+            torch.from_numpy(each).to(scores.device) for each in (axis.before, axis.after, axis.share)
+        )
+        resized = resized.contiguous()
+        resized = resized.index_select(dim, before).lerp_(
+            resized.index_select(dim, after), share[:, None] if dim == 1 else share
+        )
+    return resized.softmax(0).cpu().numpy()
 
 
 def _labels(scores: Tensor, down: Axis, across: Axis) -> NDArray:

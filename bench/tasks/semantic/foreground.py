@@ -17,6 +17,13 @@ def background_of(encoding: Encoding) -> int | None:
 
 
 def shown(encoding: Encoding) -> Shown:
+    marks = "Orange marks the wrong pixels."
+    if background_of(encoding) is not None:
+        marks = "Blue marks what the model took for background, and orange its other wrong pixels."
+    return replace(_metrics(encoding), on_mistakes=marks)
+
+
+def _metrics(encoding: Encoding) -> Shown:
     background = background_of(encoding)
     if background is None:
         return Shown(metrics.DICE, metrics.MAIN)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bench.core.errors import InputError, counted, some
-from bench.core.spec import MAX_CLASSES, Colour, DataSpec, Encoding, LabelClass
+from bench.core.spec import MAX_CLASSES, Colour, DataSpec, Encoding, LabelClass, Term
 from bench.data.classfile import ClassEntry, ClassTable, parse_colour
 from bench.data.facts import Facts
 from bench.data.masks.raw import TRANSPARENT, pack, unpack
@@ -61,6 +61,7 @@ def interpret(
     if object_ids:
         table = objects.fold_into_one_class(tally, object_ids, table)
     meanings = _first_meanings(tally, len(facts), spec, table, set(layout_void), ignored_by_value)
+    names = {code: meanings.listed[code].name if code in meanings.listed else None for code in meanings.titles}
     _merge_and_ignore(meanings, spec)
     void_255_is_a_guess = 255 in meanings.void - ignored_by_value and spec.void_255 is None and not layout_void
     if meanings.present == [0, 1, 255] and void_255_is_a_guess and not object_ids:
@@ -71,9 +72,9 @@ def interpret(
     index_of = {code: position[title] for code, title in meanings.titles.items() if code not in meanings.void}
     index_of |= {code: index_of[target] for code, target in tally.folded.items() if target in index_of}
     encoding = Encoding(kind=tally.kind, classes=classes)
-    reader = ClassReader(
-        encoding, index_of, survey.anchors, spec.lossy_masks, frozenset(meanings.void | meanings.stray), object_ids
-    )
+    terms = tuple(Term(code=code, name=name, label=index_of.get(code)) for code, name in names.items())
+    void = frozenset(meanings.void | meanings.stray)
+    reader = ClassReader(encoding, index_of, survey.anchors, spec.lossy_masks, void, object_ids, terms)
     if object_ids:
         return reader, [OBJECTS_NOTE, *_describe_ignored(meanings)]
     return reader, _describe(meanings, blurred=bool(survey.anchors) or was_blended) + _describe_ignored(meanings)

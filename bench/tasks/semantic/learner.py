@@ -3,12 +3,13 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from bench.core.spec import VOID, ModelCard, Recipe
+from bench.core.spec import Flip, ModelCard, Recipe
 from bench.data.images.geometry import Shape, fitted, resize_labels
 from bench.data.images.pixels import as_picture
 from bench.data.images.source import ImageSource
@@ -16,10 +17,13 @@ from bench.tasks.base import Arrays
 from bench.tasks.common_learner import CommonLearner
 from bench.tasks.loading import or_raise
 from bench.tasks.pictures import PICTURE_SIZE, Picture, Pictures
-from bench.tasks.semantic import metrics
+from bench.tasks.semantic import by_image, metrics
+from bench.tasks.semantic.ensemble import Ensemble
 from bench.tasks.semantic.foreground import background_of
-from bench.tasks.semantic.loss import segmentation_loss, sum_by_class
-from bench.tasks.semantic.predictor import Predictor
+from bench.tasks.semantic.loss import segmentation_loss
+from bench.tasks.semantic.predictor import Predictor, Scores
+from bench.tasks.semantic.ranking import Ranked, bins_of
+from bench.tasks.semantic.validation import ValidationTally
 from bench.train.device import Device
 from bench.train.feed import Batch
 from bench.train.learner import Validation
@@ -35,24 +39,29 @@ class SemanticLearner(CommonLearner):
         return segmentation_loss(scores, batch.labels, self.recipe)
 
     def validate(self, model: nn.Module, batches: Iterable[Batch]) -> Validation:
-        """From one confusion matrix of the whole split."""
-        classes, losses = len(self.card.encoding.classes), []
-        counts = torch.zeros((classes + 1) * classes, dtype=torch.int64, device=self.device.where)
+        """This also sets a binary model's threshold, if it has one, which is then kept with its weights."""
+        tally, losses = ValidationTally(self.card, by_images=self.recipe.select_by == by_image.DICE.key), []
         with self.device.autocast():  # one context, so that the weights are cast once
             for batch in batches:
                 scores = _on_the_labels_pixels(model, batch)
                 losses.append(segmentation_loss(scores, batch.labels, self.recipe))
-                # Void lands in a first row of the matrix, dropped below.
-                cells = (batch.labels.long() - VOID) * classes + scores.max(1).indices
-                rows = cells.flatten(0, 1) if len(counts) <= cells.shape[-1] else cells.reshape(1, -1)
-                counts += sum_by_class(counts.new_ones(1).expand_as(rows), rows, len(counts))
-        found = metrics.scores(counts.view(classes + 1, classes)[1:].cpu().numpy(), background_of(self.card.encoding))
-        keys = [metric.key for metric in metrics.MAIN + metrics.FOREGROUND]
+                tally.add(scores, batch.labels)
+        found, threshold = tally.result()
+        if threshold is not None:
+            model.get_buffer("threshold").fill_(threshold)
+        selects = self.recipe.select_by or metrics.SELECTS.key
+        keys = [selects, *(metric.key for metric in metrics.MAIN + metrics.FOREGROUND)]
         kept = {key: score for key, score in found.items() if key in keys and not math.isnan(score)}
-        return Validation(found[metrics.SELECTS.key], kept, float(sum(losses)) / len(losses))
+        return Validation(kept.get(selects, 0.0), kept, float(sum(losses)) / len(losses))
 
-    def predict(self, model: nn.Module, images: Sequence[ImageSource]) -> Iterator[NDArray]:
-        return or_raise(Predictor(model, self.card, self.device).label_files(images))
+    def predict(self, model: nn.Module, images: Sequence[ImageSource]) -> Iterator[NDArray | Ranked]:
+        predictor = Predictor(model, self.card, self.device)
+        if len(predictor.classes) != 2:
+            return or_raise(predictor.label_files(images))
+        return (_ranked(predictor, scores) for scores in or_raise(predictor.score_files(images)))
+
+    def averaged(self, models: Sequence[nn.Module], flip: Flip) -> nn.Module:
+        return Ensemble(models, flip)
 
     @torch.no_grad()
     def picture(self, model: nn.Module, batch: Batch) -> Arrays:
@@ -68,6 +77,15 @@ class SemanticLearner(CommonLearner):
     def made_up_batch(self, shape: Shape) -> Batch:
         pixels = 255 * torch.rand(self.recipe.batch_size, *shape, self.card.channels, device=self.device.where)
         return Batch(pixels.permute(0, 3, 1, 2), torch.zeros_like(pixels[..., 0], dtype=torch.int16))
+
+
+def _ranked(predictor: Predictor, scores: Scores) -> Ranked:
+    background, ranked = background_of(predictor.card.encoding) or 0, Ranked(*np.empty((2, *scores.shape), np.int16))
+    for rows, labels, probabilities in predictor.parts(scores, with_probabilities=True):
+        assert probabilities is not None
+        logarithms = np.log(probabilities.clip(min=1e-30))
+        ranked.labels[rows], ranked.bins[rows] = labels, bins_of(logarithms[1 - background] - logarithms[background])
+    return ranked
 
 
 def _on_the_labels_pixels(model: nn.Module, batch: Batch) -> Tensor:

@@ -17,6 +17,7 @@ from bench.data.bad_files import BadFiles
 from bench.data.classfile import ClassTable
 from bench.data.dataset import class_table, stated_colours
 from bench.data.images.geometry import Shape
+from bench.data.images.pixel_size import Ruler
 from bench.data.layouts import find_pairs, regions
 from bench.data.layouts.band_files import untagged_path
 from bench.data.layouts.found import Found
@@ -26,12 +27,10 @@ from bench.data.layouts.roles import bare_stem
 from bench.data.layouts.unread import NothingPairs
 from bench.data.pairs import Pair
 from bench.data.survey import Survey, survey
-from bench.tasks.base import as_json
-from bench.tasks.semantic import metrics
+from bench.tasks.semantic import evidence
 from bench.tasks.semantic.class_reader import ClassReader
-from bench.tasks.semantic.foreground import background_of
 from bench.tasks.semantic.labels import interpret
-from bench.tasks.semantic.outputs import OVERLAY_SUFFIX
+from bench.tasks.semantic.outputs import OVERLAY_SUFFIX, PROBABILITIES_SUFFIX
 from bench.tasks.semantic.translation import translator
 
 
@@ -55,7 +54,7 @@ class Truth(NamedTuple):
 
 
 def masks_in(listing: Listing) -> list[str]:
-    return [path for path in listing.images if not path.endswith(OVERLAY_SUFFIX)]
+    return [path for path in listing.images if not path.endswith((OVERLAY_SUFFIX, PROBABILITIES_SUFFIX))]
 
 
 def _endings(path: str) -> list[str]:
@@ -145,21 +144,13 @@ def score_folders(predicted: Path, true: Path, spec: DataSpec) -> dict[str, Any]
     facts = truths.facts
     reader, notes = interpret(truths, spec, table, void, fewest_classes=1)
     predictions = read_predictions(predicted, truths.pairs, [fact.shape for fact in facts], reader, not table)
-    labels = predictions.reader.encoding.names
+    encoding, ruler = predictions.reader.encoding, Ruler.of([pair.image.file for pair in truths.pairs], spec)
 
-    def count(index: int) -> tuple[NDArray, NDArray]:
+    def count(index: int) -> evidence.Counted:
         truth = reader.read(truths.pairs[index], facts[index].shape)
         guess = predictions.reader.read(predictions.masks[index], facts[index].shape)
-        return metrics.confusion(truth, guess, len(labels)), metrics.boundary_overlap(truth, guess, len(labels))
+        return evidence.count(truth, guess, encoding, ruler, index)
 
-    matrix, boundary = np.zeros((len(labels), len(labels) + 1), np.int64), np.zeros((2, len(labels)), np.int64)
-    for cells, outline in in_threads(count, range(len(facts))):
-        matrix += cells
-        boundary += outline
-    scores = metrics.scores_with_boundary(matrix, boundary, background_of(predictions.reader.encoding))
-    return {
-        **{key: as_json(score) for key, score in scores.items()},
-        "iou": {name: as_json(iou) for name, iou in zip(labels, metrics.class_iou(matrix))},
-        "images": len(facts),
-        "notes": notes + left_out,
-    }
+    test = evidence.as_arrays(in_threads(count, range(len(facts))), ruler)
+    test["groups"] = np.array([pair.group or pair.name for pair in truths.pairs])
+    return evidence.summary(test, encoding) | {"images": len(facts), "notes": notes + left_out}

@@ -1,19 +1,22 @@
 """Decide which images `predict` reads, and where each one's mask goes."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from bench.core.errors import InputError, counted
 from bench.core.seals import may_replace
 from bench.core.spec import ModelCard
+from bench.data.images.pixel_size import is_georeferenced
 from bench.data.images.pixels import samples_in
 from bench.data.images.source import ImageSource
 from bench.data.layouts import band_files, regions
 from bench.data.layouts.listing import Listing
 from bench.data.layouts.names import fold
 
-OVERLAY_SUFFIX = ".overlay.jpg"
+OVERLAY_SUFFIX, PROBABILITIES_SUFFIX = ".overlay.jpg", ".probabilities.tif"
 FOLDERS_SEARCHED_FOR_REGIONS = 3
 
 
@@ -30,6 +33,9 @@ class Output:
     mask: Path
     overlays: list[Path]  # one for each page, or none
     region: Path | None = None
+    probabilities: Sequence[Path] = ()  # one for each page, or none
+    is_map: bool = False
+    as_ids: bool = False
 
 
 @dataclass
@@ -54,8 +60,16 @@ def find_inputs(source: Path, out: Path) -> Inputs:
     return Inputs(source, files)
 
 
-def plan(inputs: Inputs, out: Path, card: ModelCard, overlays: bool, region: Path | None) -> Plan:
+class Wanted(NamedTuple):
+    overlays: bool = False
+    probabilities: bool = False
+    ids: bool = False  # in place of the dataset's own label values
+
+
+def plan(inputs: Inputs, out: Path, card: ModelCard, wanted: Wanted, region: Path | None) -> Plan:
     """Raises before anything is written if that would replace anything but an unchanged file of segbench's."""
+    if card.objects and (wanted.probabilities or wanted.ids):
+        raise InputError(f"{card.name} finds objects, and --probabilities and --ids are for classes. Leave them out.")
     planned = Plan()
     region = region or _region_nearby(inputs.root, card.region, planned)
     files = [file for file in inputs.files if not (region and file.is_relative_to(region))]
@@ -70,9 +84,11 @@ def plan(inputs: Inputs, out: Path, card: ModelCard, overlays: bool, region: Pat
         path = out / (name if stems[_stem(name)] > 1 else Path(name).with_suffix(""))
         pages = samples_in(source, card.bands)
         numbers = [f".{page}" for page in range(1, len(pages) + 1)] if len(pages) > 1 else [""]
-        drawn = [Path(f"{path}{number}{OVERLAY_SUFFIX}") for number in numbers if overlays]
-        mask = Path(f"{path}.tif" if len(pages) > 1 else f"{path}.png")
-        planned.outputs.append(Output(name, pages, mask, drawn, region_of.get(name)))
+        drawn = [Path(f"{path}{number}{OVERLAY_SUFFIX}") for number in numbers if wanted.overlays]
+        shares = [Path(f"{path}{number}{PROBABILITIES_SUFFIX}") for number in numbers if wanted.probabilities]
+        is_map = len(pages) == 1 and not card.objects and is_georeferenced(source.file)
+        mask = Path(f"{path}.tif" if len(pages) > 1 or is_map else f"{path}.png")
+        planned.outputs.append(Output(name, pages, mask, drawn, region_of.get(name), shares, is_map, wanted.ids))
     _refuse_overwriting(planned.outputs, [*inputs.files, *region_of.values()])
     return planned
 
@@ -126,7 +142,7 @@ def _identity(file: Path) -> tuple[int, int] | None:
 
 def _refuse_overwriting(outputs: list[Output], inputs: list[Path]) -> None:
     identities = {_identity(file) for file in inputs} - {None}
-    for file in (file for output in outputs for file in (output.mask, *output.overlays)):
+    for file in (file for output in outputs for file in (output.mask, *output.overlays, *output.probabilities)):
         if _identity(file) in identities:
             raise InputError(f"Writing {file} would overwrite an input. Name another folder with --out.")
         refuse_unless_ours(file)

@@ -15,8 +15,10 @@ from bench.data.images.geometry import Shape, crops, padded, resize_labels
 from bench.data.images.pixels import read_pixels
 from bench.data.reading import LabelReader
 from bench.tasks.base import Arrays, Baseline, Evidence, Metric
-from bench.tasks.semantic import evidence, foreground, metrics, painting
+from bench.tasks.semantic import by_image, choices, evidence, foreground, metrics, painting
 from bench.tasks.semantic.class_reader import ClassReader
+from bench.tasks.semantic.doubts import doubted_labels
+from bench.tasks.semantic.into_a_model import reader_for
 from bench.tasks.semantic.labels import interpret
 from bench.tasks.semantic.mask_folders import Predictions, read_predictions, score_folders
 
@@ -36,7 +38,16 @@ class Semantic:
 
     read_labels = staticmethod(interpret)
     shown = staticmethod(foreground.shown)
+    may_select_by = staticmethod(choices.may_select_by)
+    may_compare_by = staticmethod(choices.may_compare_by)
+    reader_for = staticmethod(reader_for)
     score_folders = staticmethod(score_folders)
+    scores = staticmethod(evidence.scores)
+    summary = staticmethod(evidence.summary)
+    image_scores = staticmethod(by_image.image_scores)
+    doubted_labels = staticmethod(doubted_labels)
+    paint = staticmethod(painting.paint)
+    mistakes = staticmethod(painting.mistakes)
 
     def working_view(self, dataset: Dataset) -> Dataset:
         return dataset
@@ -71,9 +82,15 @@ class Semantic:
     def evidence(self, held_out: HeldOut, predictions: Iterable[NDArray]) -> Evidence:
         return evidence.gather(held_out, predictions)
 
-    def scores(self, test: Arrays, encoding: Encoding) -> dict[str, float]:
-        matrix = evidence.total_confusion(test, encoding)
-        return metrics.scores_with_boundary(matrix, test["boundary"], foreground.background_of(encoding))
+    def image_means(self, test: Arrays, encoding: Encoding) -> dict[str, float]:
+        means = by_image.means(test, encoding)
+        return {title: means[metric.key] for metric, title in by_image.TITLES.items() if metric.key in means}
+
+    def image_class_means(self, test: Arrays, encoding: Encoding) -> Arrays:
+        scores = by_image.image_scores(test, encoding)
+        return {
+            by_image.TITLES[m]: by_image.class_means(scores[c], test["groups"]) for c, m in by_image.COLUMNS.items()
+        }
 
     def baseline(self, commonest: int, encoding: Encoding) -> Baseline:
         name = encoding.names[commonest]
@@ -85,8 +102,12 @@ class Semantic:
         return metrics.scores(matrix, foreground.background_of(encoding))
 
     def resample(self, test: Arrays, encoding: Encoding, groups: Sequence[int], metric: Metric) -> NDArray:
+        if column := next((column for column, own in by_image.COLUMNS.items() if own == metric), None):
+            return by_image.resampled(by_image.image_scores(test, encoding)[column], np.array(groups), encoding)
         hits, union = evidence.overlap_by_group(test, encoding, groups)
-        if metric.key == metrics.FOREGROUND_IOU.key:
+        if metric.key in (metrics.DICE.key, metrics.FOREGROUND_DICE.key):
+            hits, union = 2 * hits, union + hits
+        if metric.key in (metrics.FOREGROUND_IOU.key, metrics.FOREGROUND_DICE.key):
             background = foreground.background_of(encoding)
             hits[:, background] = union[:, background] = 0  # a class without pixels is left out of the mean
         return metrics.leave_one_out(hits, union)
@@ -99,9 +120,6 @@ class Semantic:
 
     def confusion(self, test: Arrays, encoding: Encoding) -> NDArray:
         return evidence.total_confusion(test, encoding)[:, :-1]
-
-    def paint(self, picture: NDArray, encoding: Encoding) -> NDArray:
-        return painting.colour_table(encoding)[picture]
 
     def legend(self, pictures: list[NDArray], encoding: Encoding) -> dict[str, Colour]:
         seen = np.bincount(np.concatenate([picture[picture != VOID] for picture in pictures]), minlength=1)

@@ -6,7 +6,7 @@ import torch
 
 from bench.core.errors import hide_decoder_warnings
 from bench.train import device
-from bench.workers.inside import checks, cost, memory, timing, training
+from bench.workers.inside import checks, cost, ensembles, memory, timing, training
 from bench.workers.jobs import (
     CheckModels,
     FetchWeights,
@@ -16,6 +16,7 @@ from bench.workers.jobs import (
     Setting,
     TimeModel,
     Train,
+    TryEnsembles,
     TryStep,
 )
 
@@ -34,6 +35,8 @@ def perform(job: Job[Any], setting: Setting) -> Any:
             return memory.try_step(job, setting)
         case ScoreTest():
             return training.score_test(job, setting)
+        case TryEnsembles():
+            return ensembles.try_ensembles(job, setting)
         case FetchWeights():
             return checks.fetch_weights(job, setting)
         case TimeModel():

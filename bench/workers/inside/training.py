@@ -18,7 +18,7 @@ from bench.store.project import Project
 from bench.store.records import CONVERGED, OUT_OF_EPOCHS, SPLIT_BATCHES, Status
 from bench.tasks import TASKS
 from bench.train import device, resume
-from bench.train.checkpoint import save_model
+from bench.train.checkpoint import read_tensors, save_model
 from bench.train.feed import Feed
 from bench.train.loop import Diverged, Training
 from bench.train.stored_model import load_model
@@ -83,6 +83,10 @@ def _train(job: Train, setting: Setting, store: Store) -> bool:
 
 
 def _save_best(training: Training, job: Train, project: Project) -> None:
+    if (refit := job.spec.refit) and "threshold" in training.best_weights:  # validation chose that too
+        training.best_weights["threshold"].copy_(
+            read_tensors(project.checkpoint(refit.run), "model").tensors["threshold"]
+        )
     save_model(project.checkpoint(job.run), job.card, training.model.state_dict() | training.best_weights)
 
 
