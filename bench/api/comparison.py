@@ -104,7 +104,7 @@ class Comparison:
     def _handover(self) -> "Handover | None":
         from bench.report.handover import handover
 
-        return handover(self._results)
+        return handover(self._results, self._store.project.has_checkpoint)
 
     @property
     def best_checkpoint(self) -> Path | None:
@@ -113,7 +113,8 @@ class Comparison:
 
         if self._results.table.empty and (racing := self.candidates) is not None:
             return next((self._store.project.root / path for path in racing.checkpoint.dropna()), None)
-        return given.checkpoint if (given := handover(self._results)) else None
+        given = handover(self._results, self._store.project.has_checkpoint)  # anew, since files can go
+        return given.checkpoint if given else None
 
     @property
     def checkpoint_scores(self) -> dict[str, float]:

@@ -9,6 +9,7 @@ from bench.cli import arguments
 from bench.cli.interrupts import interruptible
 from bench.core.errors import InputError, RunError, hide_decoder_warnings
 from bench.core.lettering import printable
+from bench.core.startup import collect_garbage_less_often
 
 FAILED, BAD_INPUT, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
 
@@ -17,6 +18,7 @@ def main(words: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # names can hold what the terminal cannot show
     command = ""
+    collect_garbage_less_often()
     try:
         with interruptible():
             command, options = arguments.parse(sys.argv[1:] if words is None else words)

@@ -1,5 +1,6 @@
 """The one checkpoint that a study hands over, with its own scores, and whether averaging would do better."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from bench.store.records import Run, Status
 
 ENSEMBLES = "ensembles"  # among the arrays of the winner's best run
 CLEAR_GAIN = 0.002
+HasCheckpoint = Callable[[str], bool]
 ON_FOLDS = "Folds can be averaged too, but not judged here: each has trained on the others' validation images."
 
 
@@ -22,11 +24,16 @@ class Handover:
     scores: dict[str, float]  # that file's own on the test split, by the columns of the table
 
 
-def winners_runs(results: Results) -> list[Run]:
-    """Those that still have their checkpoint, the best on validation first."""
+def _as_recorded(run_id: str) -> bool:
+    """A report is written from the database alone."""
+    return True
+
+
+def winners_runs(results: Results, has_checkpoint: HasCheckpoint = _as_recorded) -> list[Run]:
+    """The best on validation first."""
     own = results.complete[results.complete.model == recommended(results)]
     best_first = own.sort_values(results.selecting, ascending=False, kind="stable").run
-    return [results.records[run_id] for run_id in best_first if results.store.project.has_checkpoint(run_id)]
+    return [results.records[run_id] for run_id in best_first if has_checkpoint(run_id)]
 
 
 def final_spec(results: Results, best: Run) -> RunSpec:
@@ -38,12 +45,12 @@ def final_spec(results: Results, best: Run) -> RunSpec:
     return best.spec.model_copy(update={"recipe": recipe, "refit": Refit(run=best.id, rates=rates)})
 
 
-def handover(results: Results) -> Handover | None:
+def handover(results: Results, has_checkpoint: HasCheckpoint = _as_recorded) -> Handover | None:
     """The final fit, if there is one. Its test score has no say in that."""
-    if not (runs := winners_runs(results)):
+    if not (runs := winners_runs(results, has_checkpoint)):
         return None
     final, project = results.store.latest_attempt(final_spec(results, runs[0])), results.store.project
-    run = final if final and final.status is Status.COMPLETE and project.has_checkpoint(final.id) else runs[0]
+    run = final if final and final.status is Status.COMPLETE and has_checkpoint(final.id) else runs[0]
     scores = results.task.scores(results.evidence_of(run.id), results.encoding)
     metrics = results.both_splits + results.task.test_metrics
     return Handover(run, project.checkpoint(run.id), {test_column(metric): scores[metric.key] for metric in metrics})

@@ -22,7 +22,7 @@ def finish_winner(context: Context, scheduler: Scheduler) -> None:
     from bench.report.results import Results
 
     results = Results(context.store, context.store.comparison(context.comparison_id))
-    if not (runs := handover.winners_runs(results)):
+    if not (runs := handover.winners_runs(results, context.project.has_checkpoint)):
         return
     best = runs[0].spec
     # It may be from an earlier command, whose entries this one did not name.

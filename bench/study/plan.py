@@ -8,6 +8,7 @@ from pathlib import Path
 from bench.core.durations import roughly
 from bench.core.errors import InputError
 from bench.core.files import readable_size
+from bench.report.folder import load_libraries
 from bench.store.project import COPIES_OF_WEIGHTS
 from bench.store.records import SPLIT_BATCHES
 from bench.study import stages
@@ -101,7 +102,7 @@ def _check_models(context: Context, scheduler: Scheduler, work: list[Work]) -> C
     """Fail now on a missing device, weights or code."""
     cards = [item.entry.card(context.settings.task) for item in work]
     distinct = [card for position, card in enumerate(cards) if card not in cards[:position]]
-    return scheduler.check_devices(cards=distinct)
+    return scheduler.check_devices(load_libraries, distinct)
 
 
 def _check_memory(context: Context, scheduler: Scheduler, work: list[Work], checked: Checked) -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Generic, NamedTuple, TypeVar
 
 from bench.core.spec import NO_LIMIT, Epoch, Limit, ModelCard, ModelSpec, Recipe, RunSpec
+from bench.core.startup import collect_garbage_less_often
 from bench.data.cache import Cache, Contents, Extent
 from bench.data.held_out import HeldOut
 from bench.data.images.geometry import Shape
@@ -164,6 +165,7 @@ class MeasureCost(Job[Cost]):
 
 def perform(job: Job[Result], setting: Setting) -> Result:
     """Called in the worker, which is the first to import torch."""
+    collect_garbage_less_often()
     from bench.workers import inside
 
     return inside.perform(job, setting)

@@ -171,7 +171,7 @@ def test_a_study_without_a_budget_names_its_device_and_duration(finished):
 
 
 def test_a_study_of_over_an_hour_points_to_the_budget(toy):
-    process = toy.start("--epochs", 10**9)
+    process = toy.start("--epochs", 10**7)
     outlook = next(line for line in process.stderr if "likely to take" in line)
     process.send_signal(signal.SIGINT)
     process.communicate()

@@ -53,7 +53,7 @@ def test_the_shared_search_trains_at_half_size_and_the_rest_at_full_size(toy):
     found = toy.study(
         models="noting", trials=1, size="96x144", settings={"search.model": "noting", "search.per_model": "shared"}
     )
-    sizes = (toy.folder / "sizes").read_text().split()
+    _tried_for_memory, *sizes = (toy.folder / "sizes").read_text().split()
     trial_steps = 3 * found.trials.epochs.sum()
     assert sizes[:trial_steps] == ["48x72"] * trial_steps and set(sizes[trial_steps:]) == {"96x144"}
 
