@@ -1,4 +1,5 @@
-PYTHON ?= python3
+# Ray and onnxruntime, which the tests need, have no build for a later Python yet.
+PYTHON ?= python$(shell cat .python-version)
 DEVICE ?= cuda
 BIN := .venv/bin
 

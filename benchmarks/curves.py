@@ -27,7 +27,7 @@ class Case:
     setting: Setting
 
     @classmethod
-    def of(cls, context: Context, name: str, recipe: Recipe, seed: int) -> "Case":
+    def of(cls, context: Context, name: str, recipe: Recipe, seed: int) -> Case:
         """It trains as the study's own benchmark run with that recipe and seed would."""
         entry, fold, study = context.entries[name], context.folds[0], context.study
         return cls(

@@ -1,4 +1,5 @@
 import os
+from unittest import mock
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -15,6 +16,16 @@ def private_cache(tmp_path_factory):
     os.environ.pop("SEGBENCH_STORAGE", None)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def warm_workers():
+    from warm_workers import IDLE, WarmExecutor
+
+    with mock.patch("loky.ProcessPoolExecutor", WarmExecutor):
+        yield
+    for executor in IDLE:
+        executor.shutdown(kill_workers=True)
+
+
 @pytest.fixture
 def toy(tmp_path):
     from support import ToyProject
@@ -28,5 +39,5 @@ def finished(tmp_path_factory):
     from support import ToyProject
 
     project = ToyProject(tmp_path_factory.mktemp("finished"))
-    project.output = project.run(*project.FULL)
+    project.output = project.run(*project.FULL, env={})
     return project

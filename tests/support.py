@@ -1,5 +1,6 @@
 """Small datasets and projects for the tests."""
 
+import io
 import json
 import os
 import re
@@ -10,8 +11,9 @@ import sys
 import time
 import tomllib
 import urllib.request
-from contextlib import closing, contextmanager
+from contextlib import chdir, closing, contextmanager, redirect_stderr, redirect_stdout
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -19,6 +21,7 @@ import tifffile
 from PIL import Image
 
 import bench
+from bench.cli import main
 from bench.core.spec import DataSpec, Encoding, LabelClass, ModelCard
 from bench.data.dataset import read_dataset
 from bench.data.synthetic import write_sample
@@ -64,10 +67,24 @@ def former_settings():
     return {f"{name}.{key}": value for name, table in tables.items() for key, value in table.items()}
 
 
+def _in_this_process(words, cwd):
+    with (
+        chdir(cwd or "."),
+        mock.patch.object(sys, "path", list(sys.path)),
+        redirect_stdout(io.StringIO()) as out,
+        redirect_stderr(io.StringIO()) as errors,
+    ):
+        return subprocess.CompletedProcess(words, main(words), out.getvalue(), errors.getvalue())
+
+
 def segbench(*words, cwd=None, expect=0, env=None):
-    done = subprocess.run(
-        [*COMMAND, *map(str, words)], cwd=cwd, env=os.environ | (env or {}), capture_output=True, text=True, timeout=240
-    )
+    """The command line. It gets a process of its own, which takes seconds to start, only if `env` is given."""
+    words = list(map(str, words))
+    if env is None:
+        done = _in_this_process(words, cwd)
+    else:
+        env = os.environ | env
+        done = subprocess.run([*COMMAND, *words], cwd=cwd, env=env, capture_output=True, text=True, timeout=240)
     assert done.returncode == expect, done.stdout + done.stderr
     assert "Traceback" not in done.stderr, done.stderr
     return done

@@ -21,12 +21,12 @@ class Comparison:
     """A study's results on one dataset. The tables are read from the database on first use."""
 
     report: Path
-    _store: "Store" = field(repr=False)
-    _record: "ComparisonRecord" = field(repr=False)
+    _store: Store = field(repr=False)
+    _record: ComparisonRecord = field(repr=False)
     failures: list[str] = field(default_factory=list)  # of the command that returned it
 
     @cached_property
-    def _results(self) -> "Results":
+    def _results(self) -> Results:
         from bench.report.results import Results
 
         return Results(self._store, self._record)
@@ -36,24 +36,24 @@ class Comparison:
         return self._record.data_path is None
 
     @property
-    def table(self) -> "DataFrame":
+    def table(self) -> DataFrame:
         """A row for each entry, the best on validation first."""
         return self._results.table
 
     @property
-    def runs(self) -> "DataFrame":
+    def runs(self) -> DataFrame:
         return self._results.runs
 
     @property
-    def history(self) -> "DataFrame":
+    def history(self) -> DataFrame:
         return self._results.history
 
     @property
-    def trials(self) -> "DataFrame":
+    def trials(self) -> DataFrame:
         return self._results.trials
 
     @property
-    def candidates(self) -> "DataFrame | None":
+    def candidates(self) -> DataFrame | None:
         """A race's, with the best on validation first. `table` has only its winner, since no other is tested."""
         from bench.report import race
 
@@ -65,7 +65,7 @@ class Comparison:
         return (self._record.spending and self._record.spending.fair_command) or None
 
     @property
-    def class_scores(self) -> "DataFrame":
+    def class_scores(self) -> DataFrame:
         """Each class's test IoU, AP or PQ, by the task."""
         return self._results.class_scores
 
@@ -79,7 +79,7 @@ class Comparison:
         return plain(" ".join(verdict(self._results)))
 
     @property
-    def baseline(self) -> "Series | None":
+    def baseline(self) -> Series | None:
         """What always predicting the commonest class, whose name it has, or finding no object scores."""
         results = self._results
         return None if results.table.empty else results.baseline_scores.rename(results.baseline.name)
@@ -101,7 +101,7 @@ class Comparison:
         return titles | {test_column(metric): f"Test {metric.title}" for metric in on_test}
 
     @cached_property
-    def _handover(self) -> "Handover | None":
+    def _handover(self) -> Handover | None:
         from bench.report.handover import handover
 
         return handover(self._results, self._store.project.has_checkpoint)
@@ -130,7 +130,7 @@ class Comparison:
         return f"{'The final fit' if given.run.spec.refit else 'That file'} has {own_scores(self._results, given)}."
 
     @property
-    def images(self) -> "DataFrame":
+    def images(self) -> DataFrame:
         """A row for each run, test image and class."""
         from bench.report.images import every_score
 

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 def data_settings(
     task: str | None, ignore: Labels, study: PathLike | None, settings: Mapping[str, Any] | None, out: PathLike
-) -> "Study":
+) -> Study:
     """A study of which only the task and the [data] table count."""
     from bench.study import file
 

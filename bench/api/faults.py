@@ -11,7 +11,7 @@ from bench.store.project import Project
 def explained(project: Project) -> Iterator[None]:
     try:
         yield
-    except (InputError, RunError):
+    except InputError, RunError:
         raise
     except Exception as error:
         from bench.store.database import explain

@@ -23,7 +23,7 @@ def load_model(
     tile: bool | None = None,
     flips: bool | str = False,
     trust_code: bool = False,
-) -> "Predictor | ObjectPredictor":
+) -> Predictor | ObjectPredictor:
     """`tile` covers an image with tiles at the training scale, instead of shrinking it to the working size.
 
     Several checkpoints are averaged, and with `flips`, so are mirrored views: "horizontal", which is True, or "both".
@@ -48,7 +48,7 @@ def load_model(
 
 
 def predict_files(
-    model: "Predictor | ObjectPredictor | PathLike | Sequence[PathLike]",
+    model: Predictor | ObjectPredictor | PathLike | Sequence[PathLike],
     source: PathLike,
     out: PathLike,
     *,
@@ -58,7 +58,7 @@ def predict_files(
     region: PathLike | None = None,
     quiet: bool = False,
     **loading: Any,
-) -> "Written":
+) -> Written:
     """Write a mask for an image, or for each under a folder. `model` is a checkpoint, or what `load_model` returned."""
     from bench.core.progress import Display
     from bench.tasks.semantic import outputs
@@ -103,7 +103,7 @@ def evaluate(
         return evaluation.evaluate(*load_model(resolved(checkpoint), trust_code), resolved(data), spec, chosen, advance)
 
 
-def export_model(checkpoint: PathLike, out: PathLike, *, trust_code: bool = False) -> "Exported":
+def export_model(checkpoint: PathLike, out: PathLike, *, trust_code: bool = False) -> Exported:
     """Write ONNX, with preprocessing inside, and check it against PyTorch."""
     from bench.tasks.export import export_onnx
     from bench.train.stored_model import load_model

@@ -40,7 +40,7 @@ def run_study(study: PathLike = "auto", data: PathLike | None = None, **keywords
         return Comparison(report.markdown, context.store, record, scheduler.failures)
 
 
-def plan_study(study: PathLike = "auto", data: PathLike | None = None, **keywords: Any) -> "Plan":
+def plan_study(study: PathLike = "auto", data: PathLike | None = None, **keywords: Any) -> Plan:
     """The work that `run_study` would do with the same arguments, with upper estimates of time and disk."""
     from bench.study.launch import open_study
 
@@ -53,7 +53,7 @@ def plan_study(study: PathLike = "auto", data: PathLike | None = None, **keyword
             return pipeline.estimate(context, scheduler)
 
 
-def _open(out: PathLike, storage: str | None) -> "Store":
+def _open(out: PathLike, storage: str | None) -> Store:
     from bench.store.history import Store
 
     return Store(Project.at(out, storage))
@@ -80,7 +80,7 @@ def load_results(
     return Comparison(markdown_file(store, found[0]), store, found[0])
 
 
-def status(*, out: PathLike = ".", storage: str | None = None) -> list["Standing"]:
+def status(*, out: PathLike = ".", storage: str | None = None) -> list[Standing]:
     with explained(Project.at(out, storage)):
         store = _open(out, storage)
         from bench.study.status import status
@@ -88,7 +88,7 @@ def status(*, out: PathLike = ".", storage: str | None = None) -> list["Standing
         return status(store)
 
 
-def clean(confirm: Callable[[list["Leftover"]], bool], *, out: PathLike = ".", storage: str | None = None) -> int:
+def clean(confirm: Callable[[list[Leftover]], bool], *, out: PathLike = ".", storage: str | None = None) -> int:
     """Delete superseded files if `confirm`, which is shown them, agrees. Returns the bytes freed."""
     from bench.study.clean import leftovers
 

@@ -61,7 +61,7 @@ def status(**options: Any) -> None:
 
 
 def clean(yes: bool, **options: Any) -> None:
-    def confirm(found: list["Leftover"]) -> bool:
+    def confirm(found: list[Leftover]) -> bool:
         if not found:
             print("There is nothing to clean.")
             return False

@@ -54,7 +54,7 @@ def _lower_first(text: str) -> str:
     return text[:1].lower() + text[1:]
 
 
-def comparison(found: "Comparison") -> None:
+def comparison(found: Comparison) -> None:
     titles = found.score_titles
     rows = [(name, *(_score(row[column]) for column in titles), row.runs) for name, row in found.table.iterrows()]
     if (baseline := found.baseline) is not None:
@@ -70,7 +70,7 @@ def comparison(found: "Comparison") -> None:
         say(f"A race is no fair comparison of architectures. This is one:\n  {found.fair_command}")
 
 
-def plan(found: "Plan") -> None:
+def plan(found: Plan) -> None:
     def clock(seconds: float) -> timedelta:
         return timedelta(seconds=math.ceil(seconds))
 
@@ -115,7 +115,7 @@ def dataset(found: dict[str, Any]) -> None:
     say(f"Contact sheet: {_short(Path(found['contact_sheet']))}")
 
 
-def status(standings: list["Standing"]) -> None:
+def status(standings: list[Standing]) -> None:
     for report in dict.fromkeys(standing.report for standing in standings):
         say(report)
         rows = [
@@ -126,7 +126,7 @@ def status(standings: list["Standing"]) -> None:
         say("No study has started here.")
 
 
-def leftovers(found: list["Leftover"]) -> None:
+def leftovers(found: list[Leftover]) -> None:
     rows = [(_short(leftover.path), leftover.reason, readable_size(leftover.size)) for leftover in found]
     table(["To delete", "Why", "Size"], rows, text_columns=2)
 

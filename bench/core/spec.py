@@ -170,7 +170,7 @@ class DataSpec(Frozen):
     pixel_unit: Annotated[str, Field(min_length=1, max_length=20)] = "units"
     tolerance: Positive | None = None
 
-    def ignoring(self, labels: Iterable[str]) -> "DataSpec":
+    def ignoring(self, labels: Iterable[str]) -> DataSpec:
         return self.model_copy(update={"ignore": (*self.ignore, *labels)})
 
 
@@ -199,7 +199,7 @@ class Recipe(Frozen):
     select_by: MetricKey | None = None
     fit_threshold: bool = False
 
-    def changed(self, changes: Mapping[str, Any]) -> "Recipe":
+    def changed(self, changes: Mapping[str, Any]) -> Recipe:
         return Recipe.model_validate(self.model_dump() | dict(changes))
 
 
@@ -352,7 +352,7 @@ class RunSpec(Frozen):
         size, crop = ("{}×{}".format(*shape) if shape else "" for shape in (self.size, self.recipe.crop_size))
         return f"{size} in crops of {crop}" if crop else size
 
-    def starts_as(self, trial: "RunSpec") -> bool:
+    def starts_as(self, trial: RunSpec) -> bool:
         """Whether this run would first repeat every step of `trial`. No step depends on the epochs still to come."""
         cut_short = self.recipe.changed({"epochs": min(self.recipe.epochs, trial.recipe.epochs)})
         return self.model_copy(update={"recipe": cut_short, "trial": trial.trial}) == trial

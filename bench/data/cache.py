@@ -28,7 +28,7 @@ class Decoded(NamedTuple):
     images: NDArray  # [rows, height, width, channels]
     labels: NDArray  # [rows, height, width], and then any planes
 
-    def row(self, number: int) -> "Decoded":
+    def row(self, number: int) -> Decoded:
         return Decoded(self.images[number], self.labels[number])
 
     @property
@@ -62,7 +62,7 @@ class Cache:
     planes: LabelPlanes
 
     @classmethod
-    def of(cls, dataset: Dataset, home: Path) -> "Cache":
+    def of(cls, dataset: Dataset, home: Path) -> Cache:
         used = sorted(dataset.indices("train") + dataset.indices("val"))
         counts = [len(crops(dataset.seen(dataset.samples[i].shape), dataset.size)) for i in used]
         rows = {i: range(end - count, end) for i, count, end in zip(used, counts, accumulate(counts))}
@@ -100,7 +100,7 @@ class Cache:
                 if record["checksums"] != [_checksum(self.folder / part) for part in PARTS]:
                     return False
                 self._write_record(record["checksums"])
-        except (OSError, ValueError, KeyError):
+        except OSError, ValueError, KeyError:
             return False
         return True
 

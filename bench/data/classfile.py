@@ -48,7 +48,7 @@ class ClassTable:
     entries: tuple[ClassEntry, ...]
 
     @classmethod
-    def of(cls, source: str, names: dict[int, str]) -> "ClassTable":
+    def of(cls, source: str, names: dict[int, str]) -> ClassTable:
         return cls(source, tuple(ClassEntry(name, value) for value, name in names.items()))
 
 

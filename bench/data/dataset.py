@@ -83,7 +83,7 @@ class Dataset:
     @cached_property
     def typical_shape(self) -> Shape:
         height, width = np.quantile([sample.shape for sample in self.samples], 0.75, axis=0, method="lower").tolist()
-        return height, width
+        return int(height), int(width)
 
     @cached_property
     def size(self) -> Shape:
@@ -98,11 +98,11 @@ class Dataset:
 
         return side(height), side(width)
 
-    def at_size(self, size: Shape) -> "Dataset":
+    def at_size(self, size: Shape) -> Dataset:
         """The same samples and splits at another working size."""
         return self if size == self.size else replace(self, spec=self.spec.model_copy(update={"size": size}))
 
-    def at_scale(self, scale: float, largest_whole_side: int) -> "Dataset":
+    def at_scale(self, scale: float, largest_whole_side: int) -> Dataset:
         """With a typical image resized by this factor: whole if it is then small enough, and otherwise in tiles."""
         height, width = (max(16, side) for side in scaled(self.typical_shape, scale))
         if max(height, width) <= largest_whole_side:

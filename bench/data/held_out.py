@@ -22,7 +22,7 @@ class HeldOut:
     ruler: Ruler
 
     @classmethod
-    def of(cls, dataset: Dataset) -> "HeldOut":
+    def of(cls, dataset: Dataset) -> HeldOut:
         indices = dataset.indices("test")
         examples = telling_samples(dataset.pixels[indices], EXAMPLES)
         return cls.of_samples(
@@ -37,7 +37,7 @@ class HeldOut:
         bands: Bands | None,
         spec: DataSpec,
         examples: Sequence[int] = (),
-    ) -> "HeldOut":
+    ) -> HeldOut:
         return cls(samples, reader, bands, list(examples), Ruler.of([s.pair.image.file for s in samples], spec))
 
     @property

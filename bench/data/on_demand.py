@@ -23,10 +23,10 @@ class OnDemand:
     packed: bytes  # pickled once, since it goes along with every job
 
     @classmethod
-    def of(cls, dataset: Dataset, cache: Cache, encode: Encode, home: Path) -> "OnDemand":
+    def of(cls, dataset: Dataset, cache: Cache, encode: Encode, home: Path) -> OnDemand:
         return cls(home / dataset.fingerprint, dataset.size, pickle.dumps((dataset, cache, encode)))
 
-    def open(self) -> "Decoder":
+    def open(self) -> Decoder:
         dataset, cache, encode = _unpacked(self.packed)
         return Decoder(dataset, cache, encode, Shelf(self.folder, most_bytes=float("inf")))
 

@@ -22,7 +22,7 @@ class Pair:
     region: Path | None = None  # a mask of the pixels that count
 
     @classmethod
-    def of_files(cls, root: Path, image: str, mask: str, split: str | None = None) -> "Pair":
+    def of_files(cls, root: Path, image: str, mask: str, split: str | None = None) -> Pair:
         return cls(image, ImageSource(root / image), MaskFile(root / mask), split)
 
     @property
@@ -38,7 +38,7 @@ class Pair:
         """A mask that is only scored stands in for its own image."""
         return self.image.files != self.label.files
 
-    def at_page(self, page: int | None) -> "Pair":
+    def at_page(self, page: int | None) -> Pair:
         return self if page is None else replace(self, image=replace(self.image, page=page))
 
     def pages(self) -> list[int | None]:

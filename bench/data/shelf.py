@@ -42,7 +42,7 @@ class Shelf:
         """Mapped, so that only the part that is used is read. None if it is missing or cut short."""
         try:
             return np.load(self.folder / f"{name}.npy", mmap_mode="r")
-        except (OSError, ValueError, EOFError):
+        except OSError, ValueError, EOFError:
             return None
 
     def put(self, name: str, array: NDArray) -> None:

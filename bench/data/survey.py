@@ -32,10 +32,10 @@ class Survey:
     def problems(self) -> list[str]:
         return [fact.problem for fact in self.facts if fact.problem]
 
-    def part(self, positions: Sequence[int]) -> "Survey":
+    def part(self, positions: Sequence[int]) -> Survey:
         return Survey([self.pairs[i] for i in positions], [self.facts[i] for i in positions], self.anchors)
 
-    def where(self, keep: Callable[[Facts], object]) -> "Survey":
+    def where(self, keep: Callable[[Facts], object]) -> Survey:
         return self.part([position for position, fact in enumerate(self.facts) if keep(fact)])
 
 
@@ -89,7 +89,7 @@ def _load(index: Path) -> dict[tuple[str, str], list[Facts]]:
                 fields = json.loads(text)
                 image = ImageFacts(**fields.pop("image"), thumbnail=thumbnail, summary=summary)
                 known.setdefault((name, seen), []).append(Facts(**fields, image=image))
-    except (sqlite3.DatabaseError, ValueError, OSError):
+    except sqlite3.DatabaseError, ValueError, OSError:
         with suppress(OSError):
             index.unlink()  # only a cache: the files are read again
         return {}

@@ -68,7 +68,7 @@ def _imported_by(module: str, file: Path) -> Iterator[str]:
     """Every module that it may import, wherever the statement stands."""
     try:
         tree = ast.parse(file.read_bytes())
-    except (SyntaxError, ValueError):  # compiled, or broken; importing it will say which
+    except SyntaxError, ValueError:  # compiled, or broken; importing it will say which
         return
     package = module if file.name == "__init__.py" else module.rpartition(".")[0]
     for node in ast.walk(tree):

@@ -105,7 +105,7 @@ def _write(store: Store, comparison: ComparisonRecord, folder: Path, before: Man
 def _read(folder: Path) -> dict:
     try:
         return json.loads((folder / MANIFEST).read_text())
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return {}
 
 

@@ -23,7 +23,7 @@ class Chosen:
     @classmethod
     def of(
         cls, comparison: ComparisonRecord, entries: dict[str, EntryRecord], runs: Iterable[Run], trials: list[Run]
-    ) -> "Chosen":
+    ) -> Chosen:
         by_entry = {}
         for run in runs:
             if not (entry := entries[run.spec.name]).is_outside:

@@ -45,7 +45,7 @@ def read_header(file: Path, kind: str) -> Header:
         if fields["format"] > FORMAT:
             raise InputError(f"{file} was written by a newer segbench. Upgrade to read it.")
         header = Header.model_validate(fields)
-    except (SafetensorError, KeyError, TypeError, ValueError, RecursionError):
+    except SafetensorError, KeyError, TypeError, ValueError, RecursionError:
         raise not_a_checkpoint(file) from None
     if header.kind != kind:
         raise InputError(f"{file} holds {header.kind} state, not {kind} state. Use the run's best.safetensors.")

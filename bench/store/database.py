@@ -31,7 +31,7 @@ def url_of(project: Project) -> sa.URL:
         return sa.URL.create("sqlite", database=str(project.database))
     try:
         url = sa.make_url(re.sub(r"^postgres://", "postgresql://", project.storage))
-    except (sa.exc.ArgumentError, ValueError):
+    except sa.exc.ArgumentError, ValueError:
         url = None
     if url and url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:"):
         return url.set(database=str(Path(url.database or "").resolve()))
@@ -133,7 +133,7 @@ class Database:
                 command.upgrade(settings, "head")
 
     @cached_property
-    def optuna(self) -> "RDBStorage":
+    def optuna(self) -> RDBStorage:
         import optuna
 
         optuna.logging.set_verbosity(optuna.logging.ERROR)

@@ -16,7 +16,7 @@ class Project:
     storage: str | None = field(default=None, repr=False)  # may hold a password
 
     @classmethod
-    def at(cls, out: str | Path, storage: str | None = None) -> "Project":
+    def at(cls, out: str | Path, storage: str | None = None) -> Project:
         return cls(Path(out).expanduser().resolve(), storage)
 
     @property
@@ -78,7 +78,7 @@ class Project:
         try:
             with safe_open(self.checkpoint(run_id), "numpy") as stored:
                 return CHECKPOINT_KEY in (stored.metadata() or {})
-        except (FileNotFoundError, SafetensorError):
+        except FileNotFoundError, SafetensorError:
             return False
 
     def drop_resume_state(self, run_id: str) -> None:

@@ -132,7 +132,7 @@ class Context:
         stated = sorted(self.settings.recipe.model_fields_set), self.settings.data.size
         return digest(self.study.name, self.data.id, settings, models, stated, training=revisions.TRAINING)
 
-    def changed(self, tables: dict[str, Any]) -> "Context":
+    def changed(self, tables: dict[str, Any]) -> Context:
         """The same comparison, with some of its settings as a budget has cut them."""
         study = self.study.changed(tables)
         dataset = self.dataset.at_size(study.spec.data.size or self.dataset.size)

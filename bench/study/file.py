@@ -30,7 +30,7 @@ class LoadedStudy:
     entries: dict[str, EntrySpec]  # every entry that it can name: its own, and each model as it is
     full_trial_epochs: int  # before --epochs capped them
 
-    def changed(self, tables: dict[str, Any]) -> "LoadedStudy":
+    def changed(self, tables: dict[str, Any]) -> LoadedStudy:
         spec = validate(merged(self.spec.model_dump(), tables), self.name)
         own = {
             name: self.entries[name].model_copy(update={"recipe": entry.recipe}) for name, entry in spec.entry.items()
@@ -65,7 +65,7 @@ def parse_setting(text: str) -> tuple[str, Any]:
         raise InputError(f"--set takes KEY=VALUE, such as recipe.loss=cross_entropy, not '{text}'.")
     try:
         return key.strip(), tomllib.loads(f"value = {value}")["value"]
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return key.strip(), value.strip()
 
 

@@ -20,7 +20,7 @@ class Start:
     card: ModelCard
 
     @classmethod
-    def at(cls, file: Path) -> "Start":
+    def at(cls, file: Path) -> Start:
         return cls(file, read_card(file))
 
     def settings(self, study: Study, keeps_its_models: bool) -> dict[str, Any]:

@@ -32,7 +32,7 @@ MOST_WORKERS = 256
 
 
 @contextmanager
-def open_study(options: Options, only_planning: bool = False) -> Iterator["Context"]:
+def open_study(options: Options, only_planning: bool = False) -> Iterator[Context]:
     """Planning leaves no database behind where there was none."""
     started = time.time()
     options = replace(options, device=checked_device(options.device))
@@ -75,7 +75,7 @@ def _check_places(options: Options, project: Project) -> None:
         url_of(project)
 
 
-def _load_study(options: Options, project: Project) -> tuple[file.LoadedStudy, "Start | None"]:
+def _load_study(options: Options, project: Project) -> tuple[file.LoadedStudy, Start | None]:
     found, settings = file.find_study(options.study, project), _settings(options)
     study = file.load_study(found, settings, options.epochs)
     if not study.spec.init:
@@ -105,7 +105,7 @@ def _refuse_unused_weights(options: Options, study: file.LoadedStudy, names: tup
         )
 
 
-def _refuse_what_the_classes_rule_out(study: file.LoadedStudy, dataset: "Dataset") -> None:
+def _refuse_what_the_classes_rule_out(study: file.LoadedStudy, dataset: Dataset) -> None:
     from bench.tasks.chosen_metrics import shown_for
 
     spec, encoding = study.spec, dataset.reader.encoding
@@ -145,9 +145,9 @@ def _read_dataset(
     project: Project,
     display: Display,
     started: float,
-    start: "Start | None",
+    start: Start | None,
     remember: bool,
-) -> "Dataset":
+) -> Dataset:
     spec = study.spec.data.ignoring(split_labels(options.ignore))
     root = study.path(spec.path) if spec.path else None
     if root and root.is_dir() and project.root.is_relative_to(root):
@@ -184,7 +184,7 @@ def _read_dataset(
     return dataset
 
 
-def _refuse_a_single_class(dataset: "Dataset") -> None:
+def _refuse_a_single_class(dataset: Dataset) -> None:
     """Datasets for anomaly detection keep every defect for testing."""
     taught = dataset.pixels[dataset.indices("train"), :-1].any(0)
     if taught.sum() == 1:
@@ -194,7 +194,7 @@ def _refuse_a_single_class(dataset: "Dataset") -> None:
         )
 
 
-def _with_batch_size_for(dataset: "Dataset", study: file.LoadedStudy, project: Project) -> file.LoadedStudy:
+def _with_batch_size_for(dataset: Dataset, study: file.LoadedStudy, project: Project) -> file.LoadedStudy:
     from bench.data.cache import Cache
 
     recipe, images = study.spec.recipe, Cache.of(dataset, project.cache).rows_of(dataset.indices("train"))

@@ -85,7 +85,7 @@ class Options:
     )
     quiet: bool = False  # for Python only
 
-    def given(self) -> Iterator[tuple["Option", Any]]:
+    def given(self) -> Iterator[tuple[Option, Any]]:
         """The options that are not at their defaults, with their values."""
         for option in OPTIONS.values():
             if (value := getattr(self, option.name)) != option.default:

@@ -13,7 +13,7 @@ from bench.core.spec import ModelCard
 from bench.store.database import explain, without_password
 from bench.store.records import Run, Status
 from bench.study.context import Context
-from bench.workers.jobs import Checked, CheckModels, Job, Result, Setting, Train
+from bench.workers.jobs import Checked, CheckModels, Job, Setting, Train
 from bench.workers.pool import LocalWorkers, RayWorkers, Workers
 
 SECONDS_BETWEEN_POLLS = 1
@@ -86,7 +86,7 @@ class Scheduler:
         self.failures.append(message)
         self.display.say(f"  {message}")
 
-    def call(self, job: Job[Result], meanwhile: Callable[[], None] = lambda: None) -> Result:
+    def call[Result](self, job: Job[Result], meanwhile: Callable[[], None] = lambda: None) -> Result:
         """Run one job while no other runs."""
         try:
             future = self.workers.submit(0, job, alone=True)

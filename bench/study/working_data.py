@@ -67,7 +67,7 @@ class WorkingData:
         count = min(most, max(2, math.ceil(2 * most * len(fold.val) / rows)))
         return sorted(fold.val[at] for at in telling_samples(self.dataset.pixels[fold.val], count))
 
-    def validation_rows(self, fold: Fold, labelled_by: "WorkingData", most: int | None = None) -> Rows:
+    def validation_rows(self, fold: Fold, labelled_by: WorkingData, most: int | None = None) -> Rows:
         """`most` counts rows, of which an image in tiles has several."""
         samples = self.validation_samples(fold, most)
         rows = self.cache.rows_of(samples)

@@ -125,7 +125,7 @@ class Task(Protocol):
     def encode(self, dataset: Dataset, sample: Sample) -> Decoded:
         """A sample's rows in the cache."""
 
-    def learner(self, card: ModelCard, recipe: Recipe, device: "Device") -> "Learner":
+    def learner(self, card: ModelCard, recipe: Recipe, device: Device) -> Learner:
         """Imports torch, so only workers call it."""
 
     def read_outside(self, folder: Path, held_out: HeldOut) -> OutsidePredictions: ...

@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -24,7 +23,6 @@ from bench.train.device import Device
 PIXELS_PER_BATCH = {"cpu": 1 << 18, "gpu": 1 << 21}
 TILE_OVERLAP = 1 / 3
 AnyImage = ImageSource | Image.Image | NDArray
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -58,7 +56,7 @@ def load(image: AnyImage, card: ModelCard, tiled: bool) -> Loaded | InputError:
     return Loaded(pixels, shape, tiled or exceeds(seen(shape), card.size))
 
 
-def or_raise(results: Iterable[Result | InputError]) -> Iterator[Result]:
+def or_raise[Result](results: Iterable[Result | InputError]) -> Iterator[Result]:
     """For callers that cannot go on without an image."""
     for result in results:
         if isinstance(result, InputError):

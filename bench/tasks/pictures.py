@@ -43,7 +43,7 @@ class Pictures:
         return arrays
 
     @classmethod
-    def from_arrays(cls, arrays: Arrays, metric: Metric) -> "Pictures":
+    def from_arrays(cls, arrays: Arrays, metric: Metric) -> Pictures:
         examples = arrays["examples"].tolist()
         worst = dict(zip(arrays.get("worst", ()), arrays.get(f"worst_{metric.key}", ())))
         by_image = {

@@ -54,7 +54,7 @@ def read_tensors(file: Path, kind: str) -> Stored:
         with safe_open(file, "pt") as stored:
             tensors = {name: stored.get_tensor(name) for name in stored.keys()}  # noqa: SIM118
         turned_back = {name: tensors[name].permute(0, 3, 1, 2) for name in header.channels_last}
-    except (SafetensorError, KeyError, RuntimeError):
+    except SafetensorError, KeyError, RuntimeError:
         raise not_a_checkpoint(file) from None
     if header.crc32 != _checksum(tensors):
         raise InputError(f"{file} is damaged: its checksum does not match.")

@@ -44,7 +44,7 @@ class Cropper:
         labels = self.labels_at(position)
         ys, xs = (rng.integers(side, size=TRIES_FOR_A_LABELLED_CENTRE) for side in labels.shape)
         first = np.argmax(labels[ys, xs] != VOID)
-        return [position, ys[first], xs[first]]
+        return [position, int(ys[first]), int(xs[first])]
 
     def _rare_spot(self, in_use: int, rng: np.random.Generator) -> list[int] | None:
         present = self.contents.amounts[: np.searchsorted(self.contents.starts, in_use)] > 0

@@ -29,7 +29,7 @@ class Batch(NamedTuple):
     extents: Sequence[Extent] = ()  # one for each image, if the labels were decoded at another size
     features: Tensor | None = None  # of a frozen encoder
 
-    def part(self, images: slice) -> "Batch":
+    def part(self, images: slice) -> Batch:
         features = None if self.features is None else self.features[images]
         return Batch(self.images[images], self.labels[images], self.extents[images], features)
 

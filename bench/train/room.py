@@ -3,7 +3,7 @@
 import gc
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 import torch
 from torch import Tensor, nn
@@ -12,7 +12,6 @@ from bench.store.project import COPIES_OF_WEIGHTS
 from bench.train.device import Device, main_memory
 
 USABLE_SHARE = 0.7  # the rest is for the system, the libraries and the backward pass's own tensors
-Result = TypeVar("Result")
 
 
 class Holder(Protocol):
@@ -32,7 +31,7 @@ class Room:
     def is_split(self) -> bool:
         return self.images_at_once < self.batch_size
 
-    def run(self, work: Callable[[], Result]) -> Result:
+    def run[Result](self, work: Callable[[], Result]) -> Result:
         """`work` must be safe to begin again. Raises OutOfMemoryError once there is nothing left to give up."""
         while True:
             try:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 from bench.core.spec import NO_LIMIT, Epoch, Limit, ModelCard, ModelSpec, Recipe, RunSpec
 from bench.core.startup import collect_garbage_less_often
@@ -14,8 +14,6 @@ from bench.data.on_demand import OnDemand
 from bench.store.history import Store
 from bench.store.project import Project
 from bench.store.records import Cost
-
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -32,7 +30,7 @@ class Setting:
     contended: bool = False
 
 
-class Job(Generic[Result]):
+class Job[Result]:
     """Work whose future yields a `Result`."""
 
 
@@ -163,7 +161,7 @@ class MeasureCost(Job[Cost]):
     recipe: Recipe
 
 
-def perform(job: Job[Result], setting: Setting) -> Result:
+def perform[Result](job: Job[Result], setting: Setting) -> Result:
     """Called in the worker, which is the first to import torch."""
     collect_garbage_less_often()
     from bench.workers import inside

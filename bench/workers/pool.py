@@ -17,7 +17,7 @@ from typing import Any, Protocol
 from bench.core.errors import InputError
 from bench.core.threads import usable_cores
 from bench.store.database import url_of
-from bench.workers.jobs import Job, Result, Setting, perform
+from bench.workers.jobs import Job, Setting, perform
 
 RETRIES_OF_A_LOST_JOB = 3
 WORKER_ENVIRONMENT = {
@@ -34,7 +34,7 @@ class Workers(Protocol):
     def use(self, devices: list[str]) -> None:
         """Settle the number of slots, once the first worker has said which devices there are."""
 
-    def submit(self, slot: int, job: Job[Result], alone: bool = False) -> Future[Result]:
+    def submit[Result](self, slot: int, job: Job[Result], alone: bool = False) -> Future[Result]:
         """`alone` is for a measurement, which gets all the cores."""
 
     def restart(self, slot: int) -> None: ...
@@ -68,7 +68,7 @@ class LocalWorkers:
         self.devices, self.slots = devices, self.wanted or len(devices)
         self.devices_in_use = min(self.slots, len(devices))
 
-    def submit(self, slot: int, job: Job[Result], alone: bool = False) -> Future[Result]:
+    def submit[Result](self, slot: int, job: Job[Result], alone: bool = False) -> Future[Result]:
         import loky
 
         if slot not in self.processes:
@@ -141,7 +141,7 @@ class RayWorkers:
     def use(self, devices: list[str]) -> None:
         """Ray gives each job a GPU of its own."""
 
-    def submit(self, slot: int, job: Job[Result], alone: bool = False) -> Future[Result]:
+    def submit[Result](self, slot: int, job: Job[Result], alone: bool = False) -> Future[Result]:
         return self.remote.remote(job, self.setting).future()
 
     def restart(self, slot: int) -> None:

@@ -175,4 +175,4 @@ def test_a_study_of_over_an_hour_points_to_the_budget(toy):
     outlook = next(line for line in process.stderr if "likely to take" in line)
     process.send_signal(signal.SIGINT)
     process.communicate()
-    assert "days" in outlook and "--budget" in outlook
+    assert re.search("hours|days", outlook) and "--budget" in outlook

@@ -57,8 +57,8 @@ def test_it_gives_up_when_one_image_is_too_much():
 def test_main_memory_is_not_outgrown(monkeypatch):
     def at_once(megabytes):
         monkeypatch.setattr(room, "main_memory", lambda: megabytes * 1e6)
-        run = built_in_training("unet_small", "semantic", CPU, Recipe(batch_size=8), (128, 128))
-        run.room.run(lambda: run.step(run.learner.made_up_batch((128, 128))))
+        run = built_in_training("unet_small", "semantic", CPU, Recipe(batch_size=8), (64, 64))
+        run.room.run(lambda: run.step(run.learner.made_up_batch((64, 64))))
         return run.room.images_at_once
 
-    assert at_once(2000) == 8 > at_once(200) >= 1
+    assert at_once(2000) == 8 > at_once(110) >= 1

@@ -57,7 +57,7 @@ class _Arrangement:
     def length(self, axis: str) -> int:
         return math.prod(size for size, name in zip(self.shape, self.axes) if name == axis)
 
-    def without_pages(self) -> "_Arrangement":
+    def without_pages(self) -> _Arrangement:
         sizes = tuple(size for size, name in zip(self.shape, self.axes) if name != "P")
         return _Arrangement(sizes, self.axes.replace("P", ""))
 
@@ -164,7 +164,7 @@ def from_array(array: NDArray, page: int | None = None, arrangement: _Arrangemen
 def _as_value_errors() -> Iterator[None]:
     try:
         yield
-    except (OSError, MemoryError):
+    except OSError, MemoryError:
         raise
     except Exception as error:  # the codecs' errors share no narrower base class
         raise ValueError(str(error)) from None
@@ -188,7 +188,7 @@ class _TiffContents:
 
 
 @contextmanager
-def open_tiff(file: Path) -> Iterator["TiffFile"]:
+def open_tiff(file: Path) -> Iterator[TiffFile]:
     import tifffile
 
     with _as_value_errors(), tifffile.TiffFile(file, _multifile=False) as tiff:  # never the files that it names

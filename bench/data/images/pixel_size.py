@@ -30,7 +30,7 @@ class Ruler:
     tolerance: float  # how far an outline may be off, for the surface Dice
 
     @classmethod
-    def of(cls, files: Sequence[Path], spec: DataSpec) -> "Ruler":
+    def of(cls, files: Sequence[Path], spec: DataSpec) -> Ruler:
         """As the study states; or else as the files do, if all of them do in one unit; or else in pixels."""
         stated = PixelSize(spec.pixel_size, spec.pixel_unit) if spec.pixel_size else None
         own = {} if stated else {file: pixel_size_in(file) for file in dict.fromkeys(files)}

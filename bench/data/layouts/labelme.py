@@ -47,7 +47,7 @@ class LabelMeShapes:
             name = str(drawn.get("label"))
             try:
                 label, patch = 0 if is_background(name) else self.names.index(name), _drawn(drawn, shape)
-            except (KeyError, TypeError, IndexError):
+            except KeyError, TypeError, IndexError:
                 raise ValueError(f"shape {number}, '{name}', is incomplete") from None
             except ValueError as error:
                 raise ValueError(f"shape {number}, '{name}': {error}") from None

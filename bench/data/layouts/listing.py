@@ -21,12 +21,12 @@ class Listing:
             raise InputError(f"{root} is not a folder." if root.exists() else f"The folder {root} does not exist.")
         self.root, self.files = root, sorted(_walk(root) if files is None else files)
 
-    def with_all_arrays(self) -> "Listing":
+    def with_all_arrays(self) -> Listing:
         listing = Listing(self.root, self.files)
         listing.images = self.with_suffix(*IMAGE_SUFFIXES)
         return listing
 
-    def without(self, paths: Collection[str]) -> "Listing":
+    def without(self, paths: Collection[str]) -> Listing:
         return Listing(self.root, [file for file in self.files if file not in paths]) if paths else self
 
     def with_suffix(self, *suffixes: str) -> list[str]:

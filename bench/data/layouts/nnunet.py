@@ -66,5 +66,5 @@ def _table(file: str, document: Any) -> ClassTable:
         regions = {name: ids if isinstance(ids, list) else [ids] for name, ids in labels.items()}
         largest_first = sorted(regions, key=lambda name: -len(regions[name]))
         return ClassTable.of(file, {int(value): name for name in largest_first for value in regions[name]})
-    except (KeyError, TypeError, ValueError, AttributeError):
+    except KeyError, TypeError, ValueError, AttributeError:
         raise InputError(f'{file} needs "labels", such as {{"background": 0, "cell": 1}}.') from None

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from itertools import combinations
 from pathlib import Path
-from typing import TypeVar
 
 from numpy.typing import NDArray
 
@@ -23,7 +22,6 @@ from bench.data.masks.files import MaskFile, MaskParts, foreground
 from bench.data.masks.raw import LabelSource
 
 Masks = dict[Place, list[Place]]  # by image
-Item = TypeVar("Item")
 SAMPLES = 8
 MOST_PARTS_COMPARED = 6
 SAME_OBJECT, SAME_REGION = 0.6, 0.85  # IoUs
@@ -66,7 +64,7 @@ def _name(folder: str) -> str:
     return next((part for part in reversed(parts) if read_folder(part).role == "mask"), parts[-1])
 
 
-def _spread(items: Sequence[Item]) -> Sequence[Item]:
+def _spread[Item](items: Sequence[Item]) -> Sequence[Item]:
     return items[:: 1 + len(items) // SAMPLES]
 
 

@@ -68,7 +68,7 @@ class _Described:
             names = {
                 int(key): str(name) for key, name in (listed.items() if isinstance(listed, dict) else enumerate(listed))
             }
-        except (TypeError, ValueError, OverflowError):
+        except TypeError, ValueError, OverflowError:
             names = {}
         if not names or not 0 <= min(names) <= max(names) < 65535:
             raise InputError(f"{self.file} needs `names`: a list of the classes, or their ids with their names.")
@@ -233,6 +233,6 @@ def _table(file: str, names: dict[int, str], mapping: dict[Any, Any], has_masks:
         return ClassTable.of(file, names | {max(names) + 1: "background"})
     try:
         mapped = {int(value): names.get(target, "void") for value, target in mapping.items() if int(value) >= 0}
-    except (AttributeError, TypeError, ValueError, OverflowError):
+    except AttributeError, TypeError, ValueError, OverflowError:
         raise InputError(f"{file}: `label_mapping` must give, for each value in the masks, a class's id.") from None
     return ClassTable(file, tuple(ClassEntry(name, value) for value, name in sorted((names | mapped).items())))

@@ -27,12 +27,12 @@ class Box(NamedTuple):
     def shape(self) -> Shape:
         return self.bottom - self.top, self.right - self.left
 
-    def meet(self, other: "Box") -> "Box":
+    def meet(self, other: Box) -> Box:
         """The part that lies in both, which may be empty."""
         top, left = max(self.top, other.top), max(self.left, other.left)
         return Box(top, left, max(top, min(self.bottom, other.bottom)), max(left, min(self.right, other.right)))
 
-    def moved(self, down: int, across: int) -> "Box":
+    def moved(self, down: int, across: int) -> Box:
         return Box(self.top + down, self.left + across, self.bottom + down, self.right + across)
 
 
@@ -42,7 +42,7 @@ class Patch:
     inside: NDArray  # bool, of the box's shape
 
     @classmethod
-    def of(cls, inside: NDArray, top: int = 0, left: int = 0) -> "Patch":
+    def of(cls, inside: NDArray, top: int = 0, left: int = 0) -> Patch:
         """`top` and `left` say where `inside` lies in its image."""
         rows, columns = np.flatnonzero(inside.any(1)), np.flatnonzero(inside.any(0))
         if not len(rows):
@@ -51,7 +51,7 @@ class Patch:
         return cls(own.moved(top, left), inside[own.window].copy())
 
     @classmethod
-    def from_runs(cls, lengths: Sequence[int], height: int) -> "Patch":
+    def from_runs(cls, lengths: Sequence[int], height: int) -> Patch:
         """COCO's runs go down the columns, and alternate between outside and inside."""
         ends = np.cumsum(lengths, dtype=np.int64)[: len(lengths) // 2 * 2]
         if not len(ends):
@@ -76,7 +76,7 @@ class Patch:
     def _in(self, part: Box) -> NDArray:
         return self.inside[part.moved(-self.box.top, -self.box.left).window]
 
-    def shared(self, other: "Patch") -> int:
+    def shared(self, other: Patch) -> int:
         part = self.box.meet(other.box)
         return int(np.count_nonzero(self._in(part) & other._in(part)))
 
@@ -87,20 +87,20 @@ class Patch:
     def paint(self, image: NDArray, value: int) -> None:
         image[self.box.window][self.inside] = value
 
-    def where(self, allowed: NDArray) -> "Patch":
+    def where(self, allowed: NDArray) -> Patch:
         """`allowed` covers its box."""
         return Patch.of(self.inside & allowed, self.box.top, self.box.left)
 
-    def cut_to(self, box: Box) -> "Patch":
+    def cut_to(self, box: Box) -> Patch:
         part = self.box.meet(box)
         return self if part == self.box else Patch.of(self._in(part), part.top, part.left)
 
-    def without(self, other: "Patch") -> "Patch":
+    def without(self, other: Patch) -> Patch:
         part, allowed = self.box.meet(other.box), np.ones_like(self.inside)
         allowed[part.moved(-self.box.top, -self.box.left).window] = ~other._in(part)
         return self.where(allowed)
 
-    def resized(self, shape: Shape, new_shape: Shape) -> "Patch":
+    def resized(self, shape: Shape, new_shape: Shape) -> Patch:
         """As `resize_labels` would make it, along with its image."""
         if shape == new_shape:
             return self

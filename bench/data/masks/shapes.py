@@ -45,7 +45,7 @@ def check_stated_shape(height: Any, width: Any, shape: Shape) -> None:
     """A size that is left out, or 0, is the image's."""
     try:
         agrees = all(float(stated or real) == real for stated, real in zip((height, width), shape))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         agrees = False
     if not agrees:
         raise ValueError("they are for an image of {}×{}, but it is {}×{}".format(height, width, *shape))
@@ -55,7 +55,7 @@ def checked_points(coordinates: Any, shape: Shape) -> NDArray:
     """[points, 2] as x and y, from pairs or from one flat list."""
     try:
         points = np.array(coordinates, float).reshape(-1, 2)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ValueError("its points are not pairs of numbers") from None
     if not (np.abs(points) <= FURTHEST_POINT * max(shape)).all():
         raise ValueError(f"it has a point far outside the image, at {np.abs(points).max():g}")
@@ -74,7 +74,7 @@ def patch_of(outline: Any, shape: Shape, name: str) -> Patch:
         return Patch.from_runs(_run_lengths(outline, shape), shape[0])
     except (ValueError, OverflowError) as error:
         raise ValueError(f"{name}: {error}") from None
-    except (KeyError, TypeError):
+    except KeyError, TypeError:
         raise ValueError(f"{name} is neither polygons nor a run-length mask") from None
 
 

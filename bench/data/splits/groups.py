@@ -80,7 +80,7 @@ def find_groups(survey: Survey, has: NDArray, spec: DataSpec, by_sources: bool =
     stated += links_within(equal_sets(sources.keys if sources else ()))
     whole = joined(strict, stated) if sources else inseparable
     # Chains of similar frames can swallow a whole video, so take the loosest level that leaves room to split.
-    room = max(min(spec.val_share, spec.test_share) * count, np.bincount(whole).max())
+    room = max(min(spec.val_share, spec.test_share) * count, int(np.bincount(whole).max()))
     loose = (joined(level, stated) for level in levels)
     scenes = next((groups for groups in loose if np.bincount(groups).max() <= room), whole)
     return Groups(alike, inseparable, scenes, aligned, sources, parted)

@@ -60,8 +60,8 @@ def near_links(
     if least >= 1:
         return {}
     distinct = np.array(list({image.hash: index for index, image in enumerate(images)}.values()))
-    small = np.frombuffer(b"".join(images[i].thumbnail for i in distinct), np.uint8)
-    small = small.reshape(-1, THUMBNAIL_SIDE, THUMBNAIL_SIDE)
+    thumbnails = b"".join(images[i].thumbnail for i in distinct.tolist())
+    small = np.frombuffer(thumbnails, np.uint8).reshape(-1, THUMBNAIL_SIDE, THUMBNAIL_SIDE)
     average = np.median(small, axis=0).ravel().astype(np.float32) if less_average else None
     upright = _Thumbnails(small, average)
     # A blank image is at one distance from all others, which would make the tree try every one.

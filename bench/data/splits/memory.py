@@ -96,7 +96,7 @@ def _read(file: Path) -> dict[str, Any]:
     try:
         record = json.loads(file.read_bytes())
         is_newer = record["format"] > FORMAT
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         raise InputError(
             f"{file}, a record of splits, is damaged. Delete it: the splits then follow the last study's, by name."
         ) from None

@@ -131,4 +131,4 @@ def _are_classes(keys: Sequence[Hashable], has: NDArray) -> bool:
     holds = np.zeros((len(number), has.shape[1]), bool)
     np.logical_or.at(holds, [number[key] for key in keys], has)
     groups_with = holds.sum(0)
-    return bool((groups_with == 1).sum() > max(1, (groups_with > 1).sum()))
+    return bool((groups_with == 1).sum() > max(1, int((groups_with > 1).sum())))

@@ -50,7 +50,7 @@ class Scope:
     long_side: int
 
     @classmethod
-    def of(cls, study: Study, size: Shape, training_rows: int, validation_rows: int) -> "Scope":
+    def of(cls, study: Study, size: Shape, training_rows: int, validation_rows: int) -> Scope:
         recipe, search = study.recipe, study.search
         return cls(
             study.seeds,
@@ -64,7 +64,7 @@ class Scope:
             max(size),
         )
 
-    def and_smaller(self, may_shrink: bool) -> Iterator["Scope"]:
+    def and_smaller(self, may_shrink: bool) -> Iterator[Scope]:
         yield (current := self)
         for cut in CUTS:
             lower = {name: min(most, getattr(current, name)) for name, most in cut.items()}
@@ -76,7 +76,7 @@ class Scope:
         height, width = (max(16, side) for side in scaled(full, self.long_side / max(full)))
         return height, width
 
-    def changes_to(self, study: Study, full: "Scope", size: Shape) -> dict[str, Any]:
+    def changes_to(self, study: Study, full: Scope, size: Shape) -> dict[str, Any]:
         """As tables of a study file. An entry's own epochs shrink in proportion."""
         search = {"trials": self.trials, "epochs": self.trial_epochs}
         own_epochs = {name: entry.recipe["epochs"] for name, entry in study.entry.items() if "epochs" in entry.recipe}
@@ -92,7 +92,7 @@ class Scope:
             },
         }
 
-    def described(self, full: "Scope", size: Shape) -> list[str]:
+    def described(self, full: Scope, size: Shape) -> list[str]:
         titles = {
             "epoch_images": "images in an epoch",
             "trial_epochs": "epochs of a trial",

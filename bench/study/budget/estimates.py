@@ -31,7 +31,7 @@ class Speed:
     batch_size: int  # that was timed
 
     @classmethod
-    def measure(cls, scheduler: Scheduler, spec: RunSpec, card: ModelCard, shapes: list[Shape]) -> "Speed":
+    def measure(cls, scheduler: Scheduler, spec: RunSpec, card: ModelCard, shapes: list[Shape]) -> Speed:
         return cls(scheduler.call(TimeModel(spec, card, shapes)), spec.recipe.batch_size)
 
     @property
@@ -85,7 +85,7 @@ class Handling:
     test_views: float  # how many inputs of the working size a model takes to label the test split
 
     @classmethod
-    def measure(cls, context: Context) -> "Handling":
+    def measure(cls, context: Context) -> Handling:
         """On a few validation images. It needs no torch."""
         dataset, task = context.dataset, context.task
         decoding = scoring = pixels = 0.0

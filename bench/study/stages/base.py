@@ -23,7 +23,7 @@ class Choices:
 
 @dataclass(frozen=True)
 class Work:
-    stage: type["Stage"]
+    stage: type[Stage]
     entry: Entry
     runs: int
     epochs: int  # of each run, at most: pruning and early stopping shorten many

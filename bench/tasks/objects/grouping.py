@@ -47,7 +47,7 @@ def _ids(is_thing: NDArray, maps: Maps) -> NDArray:
     areas = np.bincount(core_of_pixel)
     centres = KDTree(np.column_stack([np.bincount(core_of_pixel, axis[in_core]) / areas for axis in votes]))
     id_of_core = _joined(centres, SAME_CENTRE * np.sqrt(areas)) + 1
-    ids, rest = np.append(0, id_of_core)[cores], (is_thing > FRINGE) & ~in_core
+    ids, rest = np.insert(id_of_core, 0, 0)[cores], (is_thing > FRINGE) & ~in_core
     distances, nearest = centres.query(votes[:, rest].T)
     ids[rest] = id_of_core[nearest] * (distances <= LEAST_REACH + REACH * np.sqrt(areas)[nearest])
     return ids

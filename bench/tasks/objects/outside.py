@@ -47,7 +47,7 @@ class Predictions:
     notes: list[str]
     fingerprint: str = ""
 
-    def checked(self) -> "Predictions":
+    def checked(self) -> Predictions:
         """With a fingerprint. Taking it reads all, and so finds any fault before a study trains."""
 
         def of_image(read: ReadObjects) -> str:

@@ -34,7 +34,7 @@ class Matches:
     true: NDArray  # [images, classes]: the number of objects
 
     @classmethod
-    def of(cls, truth: Scene, predicted: Scene, classes: int) -> "Matches":
+    def of(cls, truth: Scene, predicted: Scene, classes: int) -> Matches:
         """For one image."""
         assert truth.classes is not None
         found = best_first(predicted.outside(truth.classes == VOID).candidates)
@@ -50,13 +50,13 @@ class Matches:
         )
 
     @classmethod
-    def joined(cls, by_image: list["Matches"]) -> "Matches":
+    def joined(cls, by_image: list[Matches]) -> Matches:
         arrays = {field.name: np.concatenate([vars(own)[field.name] for own in by_image]) for field in fields(cls)}
         images = np.repeat(np.arange(len(by_image), dtype=np.int32), [len(own.image) for own in by_image])
         return cls(**arrays | {"image": images})
 
     @classmethod
-    def stored_in(cls, arrays: Arrays) -> "Matches":
+    def stored_in(cls, arrays: Arrays) -> Matches:
         return cls(*(arrays[field.name] for field in fields(cls)))
 
     def ranked(self, label: int) -> NDArray:

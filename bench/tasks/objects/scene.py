@@ -41,13 +41,13 @@ class Scene:
         """Each pixel's place in `objects`, from 1, or 0 for none. Of overlapping ones, the smallest shows."""
         return painted(self.shape, [found.patch for found in self.objects])
 
-    def resized(self, shape: Shape) -> "Scene":
+    def resized(self, shape: Shape) -> Scene:
         """Objects may vanish."""
         moved = (replace(found, patch=found.patch.resized(self.shape, shape)) for found in self.candidates)
         classes = None if self.classes is None else resize_labels(self.classes, shape)
         return Scene(shape, [found for found in moved if found.patch.area], classes, self.threshold)
 
-    def outside(self, void: NDArray) -> "Scene":
+    def outside(self, void: NDArray) -> Scene:
         """Without the void pixels, and without the objects that lie mostly on them."""
         if not void.any():
             return self
@@ -56,7 +56,7 @@ class Scene:
         classes = None if self.classes is None else np.where(void, VOID, self.classes)
         return Scene(self.shape, kept, classes, self.threshold)
 
-    def merged(self) -> "Scene":
+    def merged(self) -> Scene:
         """With one segment for each pixel. The surer of two objects keeps what they share."""
         free, kept = np.ones(self.shape, bool), []
         for found in best_first(self.objects):

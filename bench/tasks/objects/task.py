@@ -82,7 +82,7 @@ class Instance:
         images = [padded(pixels[window], dataset.size, padding_for(dataset.bands)) for window in windows]
         return Decoded(np.array(images), np.array([padded(labels[window], dataset.size, VOID) for window in windows]))
 
-    def learner(self, card: ModelCard, recipe: Recipe, device: "Device") -> "Learner":
+    def learner(self, card: ModelCard, recipe: Recipe, device: Device) -> Learner:
         from bench.tasks.objects.learner import ObjectLearner
 
         return ObjectLearner(card, recipe, device)

@@ -33,12 +33,12 @@ class Axis:
     share: NDArray
 
     @classmethod
-    def of(cls, source: int, target: int) -> "Axis":
+    def of(cls, source: int, target: int) -> Axis:
         position = ((np.arange(target) + 0.5) * source / target - 0.5).clip(0, source - 1)
         before = position.astype(np.int32)
         return cls(before, np.minimum(before + 1, source - 1), (position - before).astype(np.float32))
 
-    def part(self, pixels: slice) -> "Axis":
+    def part(self, pixels: slice) -> Axis:
         """Counted from the first score that these pixels need."""
         first = self.before[pixels.start]
         return Axis(self.before[pixels] - first, self.after[pixels] - first, self.share[pixels])

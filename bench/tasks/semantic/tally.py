@@ -108,9 +108,9 @@ def are_levels(values: list[int]) -> bool:
     """Whether these greys were chosen to be told apart by eye, as 0/255 and 0/100/255 are, unlike ids."""
     if len(values) < 2 or values[-1] != 255:
         return False
-    return (evenly_spaced(values) and values[0] == 0) or np.diff(values).min() >= LEAST_GAP_OF_LEVELS
+    return (evenly_spaced(values) and values[0] == 0) or int(np.diff(values).min()) >= LEAST_GAP_OF_LEVELS
 
 
 def evenly_spaced(values: list[int]) -> bool:
     steps = np.diff(values)
-    return len(steps) > 0 and np.ptp(steps) <= (steps.min() > 4)  # wide steps may have been rounded
+    return len(steps) > 0 and bool(np.ptp(steps) <= (steps.min() > 4))  # wide steps may have been rounded

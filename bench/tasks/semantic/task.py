@@ -69,7 +69,7 @@ class Semantic:
             labels[crop] = VOID  # where crops overlap, a pixel counts in the first alone
         return Decoded(np.ascontiguousarray(images), np.ascontiguousarray(masks))
 
-    def learner(self, card: ModelCard, recipe: Recipe, device: "Device") -> "Learner":
+    def learner(self, card: ModelCard, recipe: Recipe, device: Device) -> Learner:
         from bench.tasks.semantic.learner import SemanticLearner
 
         return SemanticLearner(card, recipe, device)

@@ -1,5 +1,8 @@
 """Scores of single images, against MONAI, torchmetrics and worked examples."""
 
+import importlib
+from unittest import mock
+
 import numpy as np
 import pytest
 import torch
@@ -30,15 +33,20 @@ def counted(pairs, encoding=THREE, groups=None):
     return test | {"groups": np.array(groups or range(len(pairs)))}
 
 
+@pytest.fixture(scope="module")
+def monai():
+    # Its networks, which it imports along with its metrics, use a decorator that torch has removed.
+    with mock.patch("torch.jit.interface", lambda kind: kind, create=True):
+        return importlib.import_module("monai.metrics")
+
+
 @pytest.mark.filterwarnings("ignore::FutureWarning")
 @given(st.integers(0, 10**6), st.sampled_from([(1, 1), (0.5, 1.75)]), st.sampled_from([0.9, 2.1]))
-def test_distances_agree_with_monai(seed, pixel_size, tolerance):
-    from monai.metrics import compute_hausdorff_distance, compute_surface_dice
-
+def test_distances_agree_with_monai(monai, seed, pixel_size, tolerance):
     truth, predicted = blobs(seed), blobs(seed, noise=0.8)
     pair = [torch.eye(3)[labels.astype(int)].permute(2, 0, 1)[None] for labels in (predicted, truth)]
-    hd95 = compute_hausdorff_distance(*pair, include_background=True, percentile=95, spacing=pixel_size)
-    nsd = compute_surface_dice(*pair, [tolerance] * 3, include_background=True, spacing=pixel_size)
+    hd95 = monai.compute_hausdorff_distance(*pair, include_background=True, percentile=95, spacing=pixel_size)
+    nsd = monai.compute_surface_dice(*pair, [tolerance] * 3, include_background=True, spacing=pixel_size)
     found = np.array(distances.outline_distances(truth, predicted, pixel_size, tolerance))
     np.testing.assert_allclose(found, np.column_stack([range(3), hd95[0], nsd[0]]), atol=1e-4)
 
