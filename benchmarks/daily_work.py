@@ -97,7 +97,7 @@ def fine_tuning(scratch: Path, options: argparse.Namespace) -> None:
     for number, file in enumerate(later):
         file.rename(aside / str(number))
     common = QUICK_STUDY | {
-        "models": "resnet34_unet_pretrained",
+        "models": "lean_convnext",
         "lr": 1e-3,
         "size": "64x128",
         "out": scratch / "tuning",

@@ -16,7 +16,9 @@ from benchmarks.speed import MODELS, spread
 
 def measure(dataset: str, study: Options, options: argparse.Namespace) -> None:
     models = options.models.split(",")
-    former = FORMAT_1["Recipe"] | {"epochs": options.epochs}
+    former = {key: value for key, value in FORMAT_1["Recipe"].items() if key != "select_by"} | {
+        "epochs": options.epochs
+    }
     study = replace(
         study,
         models=[name for model in models for name in (f"{model}_former", model)],

@@ -95,8 +95,10 @@ class Comparison:
 
         shown = self._results.shown
         # Four fit a terminal, so a score beside the leading ones takes the place of one on validation.
-        on_validation = shown.leading[:1] if shown.beside else shown.leading
+        on_validation = shown.leading[:1] if shown.beside or shown.compared_instead else shown.leading
         on_test = shown.leading + shown.beside[-1:]
+        if shown.compares not in on_test:
+            on_test = (*on_test[:2], shown.compares)
         titles = {val_column(metric): f"Val {metric.title}" for metric in on_validation}
         return titles | {test_column(metric): f"Test {metric.title}" for metric in on_test}
 

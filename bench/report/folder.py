@@ -70,6 +70,7 @@ def _state(store: Store, comparison: ComparisonRecord) -> str:
         [(asdict(entry), bool(store.cost(entry.cost))) for entry in entries],
         [(run.id, run.updated) for run in store.runs(family=[entry.family for entry in entries])],
         len(store.runs(search=[comparison.search, *(entry.search for entry in entries)])),
+        store.complete_runs(entry.name for entry in entries),  # a final fit is in no entry's family
     )
 
 

@@ -120,6 +120,12 @@ class Store(Database):
             )
         self._write(*inserts)
 
+    def complete_runs(self, names: Iterable[str]) -> int:
+        """How many there are of these entries, in any comparison."""
+        of_these = sa.or_(sa.false(), *(runs.c.key.startswith(f"{each}-", autoescape=True) for each in names))
+        query = sa.select(sa.func.count().label("runs")).where(of_these, runs.c.status == Status.COMPLETE)
+        return self._all(query)[0]["runs"]
+
     def next_rerun_number(self) -> int:
         return 1 + (self._all(sa.select(sa.func.max(runs.c.rerun).label("last")))[0]["last"] or 0)
 

@@ -110,6 +110,12 @@ def test_a_final_fit_takes_the_validation_images_and_is_handed_over(finished, tm
     assert final.exists() and "Training" not in project.run(*project.FULL, "--final").stderr
 
 
+def test_a_race_ends_with_a_final_fit_that_the_report_names(toy):
+    found = toy.study(models="wide", budget="5m", final=True, settings={"race": True, "recipe.epoch_images": 24})
+    assert found.checkpoint_summary.startswith("The final fit") and "is the final fit" in found.report.read_text()
+    assert found.best_checkpoint.parent.name not in set(found.runs.run)
+
+
 def test_the_report_tries_ensembles_and_predict_runs_them(finished, tmp_path):
     rows = re.findall(r"\| (\d) seeds?(, 2 flipped views)? \| ([\d.]+) \|.*\| (\d)× \|", finished.markdown)
     assert [cost for *_, cost in rows] == ["1", "2", "2", "4"] and len({score for _, _, score, _ in rows}) > 1
@@ -133,6 +139,7 @@ def test_a_binary_study_with_its_own_metrics_threshold_and_pixel_size(toy):
     settings = binary | {"recipe.select_by": "image_dice", "compare_by": "NSD"}
     found = toy.study(settings=settings, fit_threshold=True)
     assert "Its test surface Dice is" in found.verdict and found.table.val_image_dice.is_monotonic_decreasing
+    assert "test_nsd" in found.score_titles
     assert found.table.test_nsd_low.iloc[0] < found.table.test_nsd.iloc[0] < found.table.test_nsd_high.iloc[0]
     assert toy.sql("SELECT max(score) FROM bench_epochs") == [(found.table.val_image_dice.max(),)]
     assert bench.load_model(found.best_checkpoint, trust_code=True).threshold != 0.5

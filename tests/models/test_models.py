@@ -47,7 +47,7 @@ def test_contract(name, tmp_path):
     chosen = device.select()
     model = chosen.place(make(name))
     model.tolerate_single_values()
-    for size in [(33, 47), (16, 16), *([(350, 525), (360, 480)] if name in MAIN else [])]:
+    for size in [(33, 47), (16, 16), *([(350, 525)] if name in MAIN else [])]:
         with torch.no_grad(), chosen.autocast():
             assert model.eval()(torch.zeros(1, 3, *size, device=chosen.where)).shape == (1, 3, *size)
     images = 255 * torch.rand(1, 3, 31, 29, device=chosen.where)

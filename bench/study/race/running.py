@@ -86,6 +86,8 @@ class _Race:
     def run(self) -> None:
         field = lanes.standings(self.context)
         self.say(f"Racing {counted(len(field), 'candidate')} for {spelt(self.clock.budget)} on {self.spending.device}.")
+        if self.context.settings.final:
+            self.say("  The rest of the budget is for the final fit.")
         for note in self.spending.notes:
             self.say(f"  {note}")
         rivals = len(field) - len(self.spending.fallbacks)

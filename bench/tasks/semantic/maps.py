@@ -23,7 +23,7 @@ from bench.data.images.pixels import read_pixels
 from bench.tasks.semantic.outputs import refuse_unless_ours
 from bench.tasks.semantic.painting import colour_table
 
-BLOCK = 256
+BLOCK, WIDEST_IN_STRIPS = 256, 1024  # blocks would pad a small image several times over
 CACHE_BYTES = 200_000_000  # GDAL's own default is a share of the machine's memory
 VALUES_IN_A_READ = 1 << 24
 Unreadable = rasterio.errors.RasterioIOError
@@ -95,14 +95,8 @@ class Stripe:
 
 @contextmanager
 def _written(file: Path, shape: Shape, **profile: Any) -> Iterator[Any]:
-    layout = {
-        "tiled": True,
-        "blockxsize": BLOCK,
-        "blockysize": BLOCK,
-        "compress": "deflate",
-        "zlevel": 1,
-        "bigtiff": "IF_SAFER",
-    }
+    blocks = {"tiled": True, "blockxsize": BLOCK, "blockysize": BLOCK} if shape[1] > WIDEST_IN_STRIPS else {}
+    layout = blocks | {"bigtiff": "IF_SAFER"}
     with replacing(file) as scratch, rasterio.Env(GDAL_CACHEMAX=CACHE_BYTES):
         with warnings.catch_warnings(action="ignore", category=rasterio.errors.NotGeoreferencedWarning):
             target = rasterio.open(scratch, "w", "GTiff", shape[1], shape[0], **layout, **profile)
@@ -146,7 +140,9 @@ def class_map(file: Path, shape: Shape, grid: dict[str, Any], encoding: Encoding
     ids = list(range(len(codes))) if as_ids or encoding.kind == "colour" else codes
     dtype = np.uint8 if max(ids) < 256 and len(ids) < 256 else np.uint16
     no_data = max(set(range(np.iinfo(dtype).max + 1)) - set(ids))
-    with _written(file, shape, count=1, dtype=dtype, nodata=no_data, photometric="palette", **grid) as target:
+    with _written(
+        file, shape, count=1, dtype=dtype, nodata=no_data, photometric="palette", compress="deflate", **grid
+    ) as target:
         colours = {value: (*colour, 255) for value, colour in zip(ids, colour_table(encoding).tolist())}
         target.write_colormap(1, colours | {no_data: (255, 255, 255, 0)})
         target.update_tags(1, **{f"CLASS_{value}": name for value, name in zip(ids, encoding.names)})
@@ -155,9 +151,8 @@ def class_map(file: Path, shape: Shape, grid: dict[str, Any], encoding: Encoding
 
 @contextmanager
 def probability_map(file: Path, shape: Shape, grid: dict[str, Any], encoding: Encoding) -> Iterator[_Rows]:
+    """It is not compressed, which would take fifteen times as long to save a quarter of the space."""
     bands = {"count": len(encoding.classes), "interleave": "band", "photometric": "minisblack"}
-    with _written(
-        file, shape, dtype=np.float32, nodata=np.nan, predictor=3, num_threads="ALL_CPUS", **bands, **grid
-    ) as target:
+    with _written(file, shape, dtype=np.float32, nodata=np.nan, **bands, **grid) as target:
         target.descriptions = encoding.names
         yield _Rows(target)

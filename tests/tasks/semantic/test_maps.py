@@ -67,6 +67,7 @@ def test_a_map_keeps_its_grid_and_no_data(shape, tmp_path):
 @pytest.mark.parametrize("scale", [1, 0.4, 1.5])
 def test_stripes_join_without_a_seam(scale, tmp_path, monkeypatch):
     monkeypatch.setattr(large_maps, "BYTES_OF_A_ROW_OF_TILES", 1)
+    monkeypatch.setattr(maps, "WIDEST_IN_STRIPS", 256)
     monkeypatch.setattr(maps, "VALUES_IN_A_READ", 20_000)
     pixels = np.array(scene(0, (270, 700)))
     file = write_map(tmp_path / "in/a.tif", pixels, photometric="rgb")
