@@ -30,7 +30,7 @@ class WaitInAStep(AssertionError):
 
 
 class MetaGpu(Device):
-    is_cuda, description = True, "a stand-in"
+    is_cuda, takes_shortcuts, description = True, True, "a stand-in"
 
     def __init__(self, has_room=True):
         super().__init__(META, torch.float32)

@@ -1,6 +1,7 @@
 """Every choice that depends on the hardware."""
 
 import ctypes
+import os
 import platform
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from bench.train.gpus import find_gpus
 from bench.train.kernels import adapt_to_cpu
 
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4  # from glibc's malloc.h
+SHORTCUTS = "SEGBENCH_GPU_SHORTCUTS"
 CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
@@ -31,6 +33,11 @@ class Device:
     @property
     def is_cpu(self) -> bool:
         return self.where.type == "cpu"
+
+    @property
+    def takes_shortcuts(self) -> bool:
+        """CUDA graphs, and a frozen encoder's features on the GPU. They have not run on one, so they are asked for."""
+        return self.is_cuda and os.environ.get(SHORTCUTS) == "1"
 
     @property
     def description(self) -> str:

@@ -15,7 +15,7 @@ class FeatureCache:
     def __init__(self, model: Segmenter, shelf: Shelf, device: Device) -> None:
         self.model, self.shelf, self.device = model, shelf, device
         self.resident: dict[int, Tensor] = {}
-        self.may_keep_more = device.is_cuda
+        self.may_keep_more = device.takes_shortcuts
 
     def release(self) -> bool:
         was_resident, self.resident, self.may_keep_more = bool(self.resident), {}, False

@@ -26,7 +26,7 @@ class Stepper:
         self.statistics = FreshStatistics(model, spec.starts_trained)
         self.overflows = Overflows(model, device.where) if self.scaler.is_enabled() else None
         # A graph would repeat whatever the Python in a user's model happened to do once.
-        may_replay = device.is_cuda and not spec.model.is_users_code
+        may_replay = device.takes_shortcuts and not spec.model.is_users_code
         self.graphs = Graphs(list(model.parameters()), device) if may_replay else None
         self.room = Room(spec.recipe.batch_size, self._forget_the_failed_step)
         self.room.holders = [self.graphs] if self.graphs else []

@@ -15,6 +15,11 @@ from bench.workers.inside.timing import LATER_STEP
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA GPU")
 
 
+@pytest.fixture(autouse=True)
+def shortcuts(monkeypatch):
+    monkeypatch.setenv(device.SHORTCUTS, "1")
+
+
 def steps_of(name, task, dtype, replays):
     """The losses and the run, over batches that all differ and come in two sizes."""
     torch.manual_seed(0)
