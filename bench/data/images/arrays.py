@@ -121,6 +121,11 @@ def is_tiff(file: Path) -> bool:
     return _format(file) == "tiff"
 
 
+def sides_of_tiff(file: Path) -> tuple[int, int]:
+    arrangement = _tiff_contents(file, stamp(file)).arrangement
+    return arrangement.length("Y"), arrangement.length("X")
+
+
 def count_pages(file: Path) -> int:
     return arrangement.length("P") if (arrangement := _arrangement_of(file)) else 1
 

@@ -1,6 +1,7 @@
 """Bring a band of any range to the 0 to 255 that models take, unharmed by outliers and missing values."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -33,11 +34,17 @@ def to_model_scale(values: Any, low: Any, high: Any, no_data: float | None, libr
 
 
 def scaled_band(band: NDArray, low: float, high: float, no_data: float | None) -> NDArray:
-    """As float32. A lookup, where the band's type has fewer values than it has pixels, is several times quicker."""
+    """As float32. A lookup is several times quicker, and its table serves every image of a dataset."""
+    if band.dtype.kind == "u" and band.itemsize <= 2 and band.size > SAMPLED_PIXELS:
+        return _table(1 << 8 * band.itemsize, low, high, no_data)[band]
     with np.errstate(over="ignore"):
-        if band.dtype.kind == "u" and band.itemsize <= 2 and band.size > (count := 1 << 8 * band.itemsize):
-            return to_model_scale(np.arange(count, dtype=np.float32), low, high, no_data)[band]
         return to_model_scale(band.astype(np.float32), low, high, no_data)
+
+
+@lru_cache(maxsize=64)
+def _table(count: int, low: float, high: float, no_data: float | None) -> NDArray:
+    with np.errstate(over="ignore"):
+        return to_model_scale(np.arange(count, dtype=np.float32), low, high, no_data)
 
 
 def summarise_bands(levels: Levels) -> NDArray:

@@ -17,6 +17,7 @@ from bench.core.files import write_whole
 from bench.core.seals import sealed
 from bench.core.spec import VOID, ModelCard
 from bench.core.threads import in_threads
+from bench.data.images.arrays import sides_of_tiff
 from bench.data.images.geometry import Shape
 from bench.data.images.photos import DECODE_ERRORS
 from bench.data.images.pixels import read_picture
@@ -133,10 +134,10 @@ def _write(output: Output, labelled: _Labelled | InputError, card: ModelCard) ->
 def _is_a_large_map(output: Output, predictor: Predictor) -> bool:
     if not output.is_map or output.pages[0].more_bands or output.region:
         return False
-    from bench.tasks.semantic import large_maps, maps
+    from bench.tasks.semantic import large_maps
 
-    with suppress(*DECODE_ERRORS), maps.opened(output.pages[0].file) as source:  # reading it whole names the cause
-        return large_maps.is_large(source.shape, predictor.card, predictor.tile)
+    with suppress(*DECODE_ERRORS):  # reading it whole names the cause
+        return large_maps.is_large(sides_of_tiff(output.pages[0].file), predictor.card, predictor.tile)
     return False
 
 
