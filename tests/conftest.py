@@ -27,6 +27,12 @@ def warm_workers():
 
 
 @pytest.fixture
+def blank_charts(monkeypatch):
+    """For tests that look at no chart. Rendering them takes longer than a toy study trains."""
+    monkeypatch.setattr("bench.report.style.png", lambda chart: b"")
+
+
+@pytest.fixture
 def toy(tmp_path):
     from support import ToyProject
 

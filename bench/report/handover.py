@@ -7,7 +7,7 @@ from pathlib import Path
 from bench.core.errors import counted
 from bench.core.spec import Refit, RunSpec
 from bench.report.results import Results, test_column
-from bench.report.text import escaped, fenced, listed, number, table
+from bench.report.text import code, fenced, listed, number, table
 from bench.report.verdict import recommended
 from bench.store.records import Run, Status
 
@@ -65,7 +65,7 @@ def own_scores(results: Results, given: Handover) -> str:
 def sentences(results: Results) -> str:
     if not (given := handover(results)):
         return ""
-    spec, path = given.run.spec, escaped(results.store.project.stored_path(given.checkpoint))
+    spec, path = given.run.spec, code(results.store.project.stored_path(given.checkpoint))
     fold = f", fold {spec.fold}" * (results.settings.folds > 1)
     what = f"the recommended model's best run on validation (seed {spec.seed}{fold})"
     if spec.refit:

@@ -58,7 +58,7 @@ def means_by_class(results: Results, model: str) -> str:
 
 
 def _cell(title: object, value: float) -> str:
-    return number(value, ".4g" if title == "HD95" else ".3f")
+    return number(value, ".2f" if title == "HD95" and value >= 1 else ".3f")
 
 
 def ruler(results: Results) -> str:

@@ -13,6 +13,8 @@ from support import save, segbench, write_text
 import bench
 from bench.data.synthetic import CLASSES, write_sample
 
+pytestmark = pytest.mark.usefixtures("blank_charts")
+
 
 def best_of(project):
     return bench.load_results("toy", out=project.folder)

@@ -15,6 +15,8 @@ import bench
 from bench.store import database
 from bench.study import plan
 
+pytestmark = pytest.mark.usefixtures("blank_charts")
+
 SAVE_OFTEN = ("--set", "checkpoint_seconds=0")
 STATES = (
     "SELECT state, count(*) FROM trials JOIN studies USING (study_id) WHERE study_name LIKE '%/search/%' GROUP BY 1"

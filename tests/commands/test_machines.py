@@ -12,6 +12,8 @@ from support import COMMAND, write_text
 
 from bench.cli.interrupts import interruptible
 
+pytestmark = pytest.mark.usefixtures("blank_charts")
+
 
 def test_a_batch_that_does_not_fit_is_split_and_a_size_that_does_not_is_refused_first(toy):
     toy.add_model("hungry", f"most_pixels = {2 * 32 * 48}")

@@ -10,6 +10,8 @@ from support import segbench, wait_for
 
 import bench
 
+pytestmark = pytest.mark.usefixtures("blank_charts")
+
 SAVE_OFTEN = ("--set", "checkpoint_seconds=0")
 
 

@@ -1,10 +1,13 @@
 """The searches, in whole studies."""
 
 import numpy as np
+import pytest
 from trainings import CPU
 
 from bench.data.cache import Decoded
 from bench.train.feed import Feed
+
+pytestmark = pytest.mark.usefixtures("blank_charts")
 
 EPOCHS_OF = "SELECT epoch, train_loss, score, seconds FROM bench_epochs WHERE run = '{}' ORDER BY epoch"
 
