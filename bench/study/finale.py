@@ -23,6 +23,8 @@ def finish_winner(context: Context, scheduler: Scheduler) -> None:
 
     results = Results(context.store, context.store.comparison(context.comparison_id))
     if not (runs := handover.winners_runs(results, context.project.has_checkpoint)):
+        if context.settings.final:
+            context.display.say("No model can be recommended, so there is no final fit.")
         return
     best = runs[0].spec
     # It may be from an earlier command, whose entries this one did not name.

@@ -65,6 +65,8 @@ def test_an_instance_study(tmp_path, monkeypatch):
     for name, run in runs.iterrows():
         scoring_gives_the_reports_ap(tmp_path, name, run)
         the_masks_table_and_json_list_the_same_objects(tmp_path / name)
+        evaluated = bench.evaluate(run.checkpoint, "data", trust_code=True, quiet=True)
+        assert (evaluated["seen"], evaluated["ap"]) == (25, pytest.approx(run.test_ap, abs=2e-3))
     python_finds_the_objects_of_a_mosaic(runs.checkpoint["toy"])
     a_corrected_table_is_not_replaced(tmp_path, runs.checkpoint["toy"])
     export_gives_maps_or_says_why_not(tmp_path, runs)
