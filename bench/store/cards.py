@@ -73,6 +73,8 @@ def _implausible(card: ModelCard) -> str | None:
         return f"its scale is {card.scale}"
     if not labels or not {*card.encoding.things, *(term.label or 0 for term in (past.terms if past else ()))} <= labels:
         return "classes are missing"
+    if not all(0 <= level <= 255 for label in card.encoding.classes for level in label.colour):
+        return "a colour lies outside 0 to 255"
     if (card.task != "semantic") != bool(card.objects and card.encoding.things) or (
         card.objects and card.task == "semantic"
     ):

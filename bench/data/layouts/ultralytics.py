@@ -68,7 +68,7 @@ class _Described:
             names = {
                 int(key): str(name) for key, name in (listed.items() if isinstance(listed, dict) else enumerate(listed))
             }
-        except TypeError, ValueError, OverflowError:
+        except KeyError, TypeError, ValueError, OverflowError:
             names = {}
         if not names or not 0 <= min(names) <= max(names) < 65535:
             raise InputError(f"{self.file} needs `names`: a list of the classes, or their ids with their names.")

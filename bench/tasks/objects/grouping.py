@@ -38,7 +38,8 @@ def group(maps: Maps, labels: list[int]) -> list[SoftObject]:
 
 def _ids(is_thing: NDArray, maps: Maps) -> NDArray:
     votes = maps.offsets + np.indices(is_thing.shape, np.float32)
-    spread = np.hypot(np.gradient(votes[0], axis=0), np.gradient(votes[1], axis=1))
+    slopes = [np.gradient(own, axis=axis) if own.shape[axis] > 1 else 0 * own for axis, own in enumerate(votes)]
+    spread = np.hypot(*slopes)
     cores, count = ndimage.label((is_thing > LIKELY) & (maps.edge < LIKELY) & (spread < MOST_SPREAD))
     if not count:
         return cores
