@@ -103,7 +103,8 @@ def test_probabilities_are_the_softmax_of_the_enlarged_scores(tmp_path):
         predictor(kind="colour"), tmp_path / "in", tmp_path, probabilities=True, ids=True
     ).masks
     np.testing.assert_allclose(tifffile.imread(tmp_path / "a.probabilities.tif"), expected, atol=1e-5)
-    assert (np.array(Image.open(mask)) == expected.argmax(0)).mean() > 0.999
+    chosen = np.take_along_axis(expected, np.array(Image.open(mask))[None], 0)[0]
+    np.testing.assert_allclose(chosen, expected.max(0), atol=1e-5)  # whole-numbered pixels often tie
 
 
 def test_a_threshold_moves_the_labels_and_not_the_probabilities():
