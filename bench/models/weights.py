@@ -8,6 +8,7 @@ from bench.core.errors import InputError
 from bench.core.spec import MASK_RCNN, ModelSpec
 
 WEIGHTS, CONFIG = "model.safetensors", "config.json"
+LONGEST_TIMEOUT = 86_400  # seconds
 VGG16 = "timm/vgg16.tv_in1k"
 ON_VGG16 = ("window_vgg", "conv_vgg", "bilinear_vgg", "fcn32s", "fcn16s", "fcn8s")
 DEFAULT_ENCODER = "resnet34"
@@ -66,11 +67,13 @@ def weights_file(source: str, folder: Path | None, is_urgent: bool = False, file
             f"The weights folder has no {candidates[0]}. Download {file} from "
             f"https://huggingface.co/{repository} and save it under that name."
         )
-    from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url, try_to_load_from_cache
+    from huggingface_hub import constants, get_hf_file_metadata, hf_hub_download, hf_hub_url, try_to_load_from_cache
 
     cached = try_to_load_from_cache(repository, file, revision=revision)
     if isinstance(cached, str):
         return Path(cached)
+    # People set a huge timeout to mean none. Beyond 24 days, the hub's client fails whenever it has to wait at all.
+    constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, LONGEST_TIMEOUT)
     try:
         if is_urgent:  # the download itself would try again for 23 seconds
             get_hf_file_metadata(hf_hub_url(repository, file, revision=revision))

@@ -1,7 +1,10 @@
 """A model's id follows the code and the weights behind it."""
 
 import hashlib
+import selectors
+import socket
 
+import huggingface_hub
 import pytest
 
 from bench.core.errors import InputError
@@ -78,3 +81,15 @@ def test_a_true_copy_of_the_hubs_weights_is_the_same_model(tmp_path):
     for architecture, repository in (("fcn8s", VGG16), ("Unet", "timm/resnet34.tv_in1k")):
         (tmp_path / f"{repository.removeprefix('timm/')}.safetensors").symlink_to(weights_file(repository, None))
         assert weights_digest(ModelSpec(architecture=architecture, pretrained=True), tmp_path) is None
+
+
+def test_a_download_gets_a_timeout_that_the_system_can_wait_for(monkeypatch):
+    def download(*_, **__):
+        with selectors.DefaultSelector() as selector, socket.socket(type=socket.SOCK_DGRAM) as always_ready:
+            selector.register(always_ready, selectors.EVENT_WRITE)
+            selector.select(huggingface_hub.constants.HF_HUB_ETAG_TIMEOUT)
+        return "downloaded"
+
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_ETAG_TIMEOUT", 1_500_000_000)
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
+    assert weights_file("timm/not_in_the_cache", None).name == "downloaded"
