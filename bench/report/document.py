@@ -107,7 +107,7 @@ def _content(results: Results) -> dict[str, Any]:
 
 def _comparison_content(results: Results) -> dict[str, Any]:
     best, spending = recommended(results), results.comparison.spending
-    planned = sum(entry.planned_runs(results.settings.folds) for entry in results.entries.values())
+    planned = sum(entry.planned_runs(results.settings) for entry in results.entries.values())
     cuts = [text.escaped(note) for note in spending.notes] if spending else []
     return {
         "one_seed": not all(gap.covers_seeds for gap in results.differences.values()),

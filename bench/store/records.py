@@ -95,8 +95,11 @@ class EntryRecord:
     def is_outside(self) -> bool:
         return self.tuning is Tuning.OUTSIDE
 
-    def planned_runs(self, folds: int) -> int:
-        return 1 if self.is_outside else self.seeds * folds
+    def planned_runs(self, settings: Study) -> int:
+        if self.is_outside:
+            return 1
+        gets_seeds_one_by_one = settings.budget and not settings.race and self.name in settings.models
+        return (settings.seeds if gets_seeds_one_by_one else self.seeds) * settings.folds
 
 
 class Turn(Frozen):

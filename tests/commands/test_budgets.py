@@ -9,6 +9,7 @@ import pytest
 from support import ToyProject, segbench, wait_for
 
 import bench
+from bench.study.publish import publish
 from bench.study.race import running
 
 RACE = """
@@ -152,14 +153,23 @@ def test_crops_of_scaled_tiles_train_a_model_that_predicts_as_it_was_tested(toy)
     assert scores["miou"] == pytest.approx(found.table.test_miou["cropped"], abs=1e-6)
 
 
-def test_a_study_is_cut_alike_for_all_models_and_says_so(toy):
+def test_a_study_is_cut_alike_for_all_models_and_says_so(toy, monkeypatch):
     """No machine has the time for these epochs, and every machine for those that early stopping leaves."""
+    reports = []
+
+    def publish_and_read(*arguments):
+        written = publish(*arguments)
+        reports.append(toy.markdown)
+        return written
+
+    monkeypatch.setattr("bench.study.budget.fitting.publish", publish_and_read)
     words = ("--budget", "5m", "--epochs", 10**6, "--seeds", 2, "--set", "recipe.patience=1")
     said = toy.run(*words).stderr
     specs = [json.loads(spec) for (spec,) in toy.sql("SELECT spec FROM bench_runs")]
     [epochs] = {spec["recipe"]["epochs"] for spec in specs}
     assert len(specs) == 4 and toy.csv().status.tolist() == ["complete"] * 4
     assert all(f"epochs from 1,000,000 to {epochs:,}" in text for text in (said, toy.markdown))
+    assert "**Not final:** 2 more runs are planned" in reports[0] and "Not final" not in reports[1]
     before = toy.outcome()
     toy.run(*words)
     assert toy.outcome() == before

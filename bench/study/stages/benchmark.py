@@ -74,7 +74,7 @@ class Benchmark(Stage):
         for name, entry in store.entries(comparison.id).items():
             if not entry.is_outside:
                 latest_attempts = {run.key: run for run in store.runs(family=entry.family)}
-                found[name] = Recorded(name, list(latest_attempts.values()), entry.planned_runs(settings.folds))
+                found[name] = Recorded(name, list(latest_attempts.values()), entry.planned_runs(settings))
         for name in () if settings.race else settings.models:  # those that have not come this far
             found.setdefault(name, Recorded(name, [], settings.seeds * settings.folds))
         return list(found.values())
