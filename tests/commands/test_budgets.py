@@ -128,7 +128,7 @@ def test_ctrl_c_leaves_a_usable_checkpoint_and_the_race_goes_on(tmp_path):
     unfinished = bench.load_results("toy", out=tmp_path)
     assert "has not ended" in unfinished.write_report().read_text() and str(unfinished.best_checkpoint) == checkpoint
     first_epoch = project.sql("SELECT * FROM bench_epochs WHERE epoch = 1")
-    project.run(*words)
+    assert "fair comparison" not in project.run(*words).stdout  # a lone candidate has nothing to be compared with
     assert project.sql("SELECT * FROM bench_epochs WHERE epoch = 1") == first_epoch
     assert project.csv().epochs.tolist() == [8]
 

@@ -11,9 +11,11 @@ TIMES_THE_BUDGET = 20  # for three seeds and a search of each
 
 
 def fair_command(context: Context, best_first: list[Lane]) -> str:
-    """All at the winner's size."""
+    """All at the winner's size. It is empty if the winner had no rival."""
     winner, records = best_first[0].run.spec, context.store.entries(context.comparison_id)
     names = [lane.name if lane.name in context.entries else records[lane.name].model for lane in best_first]
+    if len(set(names)) == 1:
+        return ""
     settings = dict(context.options.settings or {})
     if context.dataset.spec.crop:
         scale = context.fast_model.card(context.settings.task, winner.size).scale
