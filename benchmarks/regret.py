@@ -35,6 +35,13 @@ def grid_scores(study: Options, tuned: pd.DataFrame, options: argparse.Namespace
     return {point: statistics.mean(scores[SEEDS * index :][:SEEDS]) for index, point in enumerate(points)}
 
 
+def epochs_taken_over(trials: pd.DataFrame, history: pd.DataFrame) -> int:
+    """A run that went on from a trial has that trial's epochs, with their very times."""
+    so_far = history.assign(seconds=history.groupby("run").seconds.cumsum())
+    pairs = trials.merge(so_far, left_on=["model", "seed", "epochs"], right_on=["model", "seed", "epoch"])
+    return int(pairs.epochs[(pairs.seconds_x - pairs.seconds_y).abs() < 1e-6].sum())
+
+
 def measure(dataset: str, study: Options, options: argparse.Namespace) -> None:
     study = replace(study, seeds=SEEDS, models=options.models, epochs=options.epochs)
     found = bench.run_study(**vars(replace(study, workers=options.workers)))
@@ -46,7 +53,8 @@ def measure(dataset: str, study: Options, options: argparse.Namespace) -> None:
         scores = [grid[model, decades] for decades in sorted((0, *DECADES))]
         cells = [f"{score:.3f}" for score in (*scores, max(scores) - grid[model, 0])]
         row(f"`{model}`", f"{tuned.lr[model]:.2g}", *cells, epochs[model])
-    print(f"\nAll searches took {found.trials.epochs.sum()} epochs, counting those that benchmark runs went on from.")
+    spared = epochs_taken_over(found.trials, found.history)
+    print(f"\nAll searches took {found.trials.epochs.sum()} epochs. Benchmark runs went on from {spared} of them.")
 
 
 def main() -> None:
