@@ -258,6 +258,13 @@ class ModelSpec(Frozen):
         """From the hub or the user's folder."""
         return self.pretrained and not self.is_users_code and not self.start_digest
 
+    @property
+    def without_weights(self) -> ModelSpec:
+        """The same network, from scratch."""
+        if not self.takes_pretrained_weights:
+            return self
+        return self.model_copy(update={"pretrained": False, "inputs_digest": None})
+
 
 def _recipe_changes(changes: dict[str, Any]) -> dict[str, Any]:
     if "select_by" in changes:

@@ -29,6 +29,7 @@ class Shelf:
         sizes = {shelf: bytes_under(shelf) for shelf in folder.parent.iterdir() if is_a_shelf(shelf)}
         self.measured, self.written = sum(sizes.values()), 0
         self.most_bytes = min(most_bytes, MOST_SHARE_OF_FREE_DISK * (shutil.disk_usage(folder).free + self.measured))
+        self.is_full = False
         self._make_room(sizes)
 
     def _make_room(self, sizes: dict[Path, int]) -> None:
@@ -45,12 +46,16 @@ class Shelf:
         except OSError, ValueError, EOFError:
             return None
 
+    def has(self, name: str) -> bool:
+        return (self.folder / f"{name}.npy").exists()
+
     def put(self, name: str, array: NDArray) -> None:
         """Does nothing if there is no room."""
         with suppress(OSError):
             if self.written > self.most_bytes / MEASURED_TIMES:
                 self.measured, self.written = bytes_under(self.folder.parent), 0
-            if self.measured + self.written + array.nbytes < self.most_bytes:
+            self.is_full = self.measured + self.written + array.nbytes >= self.most_bytes
+            if not self.is_full:
                 np.save(content := io.BytesIO(), array)
                 write_whole(self.folder / f"{name}.npy", content.getvalue())
                 self.written += content.tell()

@@ -101,9 +101,9 @@ def differences(results: Results, best: str) -> str:
 
 def _differ_only_in_pretraining(results: Results, with_weights: str, scratch: str) -> bool:
     first, second = (results.records[results.runs_of(name)[0]].spec for name in (with_weights, scratch))
-    without_weights = first.model.model_copy(update={"pretrained": False, "inputs_digest": second.model.inputs_digest})
+    are_twins = first.model != second.model and first.model.without_weights == second.model
     same_changes = results.entries[with_weights].changes == results.entries[scratch].changes
-    return first.model.pretrained and without_weights == second.model and first.data == second.data and same_changes
+    return are_twins and first.data == second.data and same_changes
 
 
 def pretraining(results: Results) -> list[str]:

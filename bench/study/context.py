@@ -27,6 +27,7 @@ from bench.tasks import TASKS
 from bench.tasks.base import Shown, Task
 from bench.tasks.chosen_metrics import shown_for
 from bench.workers.jobs import Train
+from bench.workers.process import Process
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,7 @@ class Context:
     display: Display
     started: float  # the command, by time.time()
     start: Start | None = None
+    first_worker: Process | None = None  # if it was started while the dataset was read
     request: str | None = None  # the comparison's id, once a budget has changed the settings that were asked for
 
     @property

@@ -14,10 +14,8 @@ def cost_key(entry: Entry, recipe: Recipe) -> str:
     classes = len(dataset.reader.encoding.classes)
     # The work depends on the task, and on how many objects an image usually has.
     for_objects = (entry.data.task.compares.key, dataset.fingerprint) if entry.data.task.has_objects else None
-    network = entry.model
-    if network.takes_pretrained_weights and not for_objects:
-        # Weights change no cost. Were such twins timed apart, noise would choose the cheapest.
-        network = network.model_copy(update={"pretrained": False, "inputs_digest": None})
+    # Weights change no cost. Were such twins timed apart, noise would choose the cheapest.
+    network = entry.model if for_objects else entry.model.without_weights
     return digest(network, classes, dataset.size, recipe.batch_size, recipe.average_weights, objects=for_objects)
 
 

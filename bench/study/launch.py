@@ -18,6 +18,7 @@ from bench.store.project import Project
 from bench.study import file
 from bench.study.budget.clock import Clock
 from bench.study.options import Options
+from bench.workers.process import started_early
 
 if TYPE_CHECKING:
     from bench.data.dataset import Dataset
@@ -47,21 +48,23 @@ def open_study(options: Options, only_planning: bool = False) -> Iterator[Contex
         )
     if options.lr is not None and study.spec.search.trials and not study.spec.race:
         display.say("The search chooses the learning rate, so --lr has no effect. Add --trials 0 to use it.")
-    dataset = _read_dataset(options, study, project, display, started, start, remember=not only_planning)
-    _refuse_what_the_classes_rule_out(study, dataset)
-    study = _with_batch_size_for(dataset, study, project)
-
-    from bench.store.database import exists
-    from bench.store.history import Store
-    from bench.study.context import Context
-
     with ExitStack() as cleanup:
+        # Importing torch takes seconds, which count against a budget.
+        worker = cleanup.enter_context(started_early()) if study.spec.budget and not options.ray else None
+        dataset = _read_dataset(options, study, project, display, started, start, remember=not only_planning)
+        _refuse_what_the_classes_rule_out(study, dataset)
+        study = _with_batch_size_for(dataset, study, project)
+
+        from bench.store.database import exists
+        from bench.store.history import Store
+        from bench.study.context import Context
+
         home = project
         if only_planning and not exists(project):
             home = Project.at(cleanup.enter_context(tempfile.TemporaryDirectory()))
         store = Store(home, create=True)
         cleanup.callback(store.close)
-        yield Context(options, project, study, names, dataset, store, display, started, start)
+        yield Context(options, project, study, names, dataset, store, display, started, start, worker)
 
 
 def _check_places(options: Options, project: Project) -> None:

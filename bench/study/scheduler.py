@@ -68,7 +68,7 @@ class Scheduler:
         )
         if options.ray:
             return RayWorkers(setting, options.workers, options.ray)
-        return LocalWorkers(setting, options.workers)
+        return LocalWorkers(setting, options.workers, self.context.first_worker)
 
     @property
     def is_idle(self) -> bool:

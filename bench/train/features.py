@@ -21,6 +21,10 @@ class FeatureCache:
         was_resident, self.resident, self.may_keep_more = bool(self.resident), {}, False
         return was_resident
 
+    def would_keep(self, row: int) -> bool:
+        """Whether its features are yet to be computed, and there is room for them."""
+        return row not in self.resident and not self.shelf.is_full and not self.shelf.has(str(row))
+
     def of(self, rows: Sequence[int], images: Tensor) -> Tensor:
         """They are rounded to float16 whether or not they are kept, so that the cache's bound changes no result."""
         if all(row in self.resident for row in rows):

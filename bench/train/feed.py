@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -86,7 +87,9 @@ class Feed:
         return self.batches([Draw(positions) for positions in even_batches(np.arange(len(self)), batch_size)])
 
     def batches(self, draws: Sequence[Draw]) -> Iterator[Batch]:
-        for draw, (images, labels) in zip(draws, self._raw(draws)):
+        for number, (draw, (images, labels)) in enumerate(zip(draws, self._raw(draws))):
+            if self.features:
+                self._encode_ahead(self.features, draws[number:])
             images = _resized(images.permute(0, 3, 1, 2), self.shape)
             if self.shrink > 1:
                 images = F.avg_pool2d(images, self.shrink)
@@ -98,6 +101,14 @@ class Feed:
                 [self.extents[position] for position in draw.positions] if self.extents else (),
                 self.features.of([self.rows[at] for at in draw.positions], images) if self.features else None,
             )
+
+    def _encode_ahead(self, features: FeatureCache, coming: Sequence[Draw]) -> None:
+        """A batch often brings one new image. The encoder is quicker on a full batch, so later ones fill it up."""
+        due = coming[0].positions
+        if 0 < sum(features.would_keep(self.rows[position]) for position in due) < len(due):
+            in_turn = dict.fromkeys(position for draw in coming for position in draw.positions)
+            new = (position for position in in_turn if features.would_keep(self.rows[position]))
+            next(self.batches([Draw(np.array(list(islice(new, len(due)))))]))
 
     def _raw(self, draws: Sequence[Draw]) -> Iterator[list[Tensor]]:
         if self.resident and draws:

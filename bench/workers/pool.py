@@ -6,11 +6,7 @@ error state, takes nothing else with it.
 
 import logging
 import os
-import signal
-import threading
-import time
 from concurrent.futures import Future
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Protocol
 
@@ -18,13 +14,9 @@ from bench.core.errors import InputError
 from bench.core.threads import usable_cores
 from bench.store.database import url_of
 from bench.workers.jobs import Job, Setting, perform
+from bench.workers.process import WORKER_ENVIRONMENT, Process, new_process
 
 RETRIES_OF_A_LOST_JOB = 3
-WORKER_ENVIRONMENT = {
-    "KINETO_LOG_LEVEL": "6",  # the memory profiler would announce itself
-    "LOKY_MAX_MEMORY_LEAK_SIZE": "1e15",  # loky would take a model's memory for a leak, and restart the worker
-    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",  # huge pages make the first steps of a large model much quicker
-}
 
 
 class Workers(Protocol):
@@ -42,27 +34,11 @@ class Workers(Protocol):
     def close(self) -> None: ...
 
 
-def _follow_parent(parent: int) -> None:
-    """Leave Ctrl-C to the parent, and end when it ends, even by kill -9."""
-    import psutil
-
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-
-    def watch() -> None:
-        with suppress(psutil.NoSuchProcess):  # Windows goes on giving a dead parent's id, so the process is asked too
-            process = psutil.Process(parent)
-            while os.getppid() == parent and process.is_running():
-                time.sleep(0.2)
-        os._exit(1)
-
-    threading.Thread(target=watch, daemon=True).start()
-
-
 class LocalWorkers:
-    def __init__(self, setting: Setting, wanted: int | None) -> None:
+    def __init__(self, setting: Setting, wanted: int | None, first: Process | None = None) -> None:
         self.setting, self.wanted, self.slots = setting, wanted, wanted or 1
         self.devices, self.devices_in_use = [setting.device], 1
-        self.processes: dict[int, Any] = {}
+        self.processes: dict[int, Process] = {0: first} if first else {}
 
     def use(self, devices: list[str]) -> None:
         self.devices, self.slots = devices, self.wanted or len(devices)
@@ -72,10 +48,7 @@ class LocalWorkers:
         import loky
 
         if slot not in self.processes:
-            environment = {name: os.environ.get(name, value) for name, value in WORKER_ENVIRONMENT.items()}
-            self.processes[slot] = loky.ProcessPoolExecutor(
-                1, initializer=_follow_parent, initargs=(os.getpid(),), env=environment
-            )
+            self.processes[slot] = new_process()
         cores = min(usable_cores(), loky.cpu_count(only_physical_cores=True))
         stated = os.environ.get("OMP_NUM_THREADS", "")
         threads = int(stated) if stated.isdecimal() else max(1, cores // (1 if alone else self.slots))

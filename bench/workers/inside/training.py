@@ -6,6 +6,7 @@ import shutil
 import time
 import traceback
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 
 import torch
@@ -94,8 +95,12 @@ def score_test(job: ScoreTest, setting: Setting) -> float:
     store = _store(setting.project)
     run = store.run(job.run)
     model, card = load_model(setting.project.checkpoint(job.run), trust_code=True, code=setting.code)
-    task, started = TASKS[card.task], time.perf_counter()
+    task = TASKS[card.task]
     learner = task.learner(card, run.spec.recipe, device.select(setting.device))
+    if job.is_rehearsal:  # the first image loads libraries and prepares kernels, which would count many times over
+        first = replace(job.test, samples=job.test.samples[:1])
+        task.evidence(first, learner.predict(model, first.images))
+    started = time.perf_counter()
     evidence = task.evidence(job.test, learner.predict(model, job.test.images))
     if not job.is_rehearsal:
         store.finish_run(job.run, Status.COMPLETE, store.curve(job.run)[-1].epoch, run.cause, **evidence._asdict())
