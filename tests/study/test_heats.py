@@ -1,31 +1,49 @@
-"""Who gets another heat in a race."""
+"""Who gets another heat in a race. The curves are rounded from real races, as seconds and validation Dice."""
 
 from types import SimpleNamespace
 
 import pytest
 
-from bench.models.catalogue import BUILT_IN
+from bench.core.spec import Epoch
 from bench.store.records import CONVERGED, Status
 from bench.study.race.lanes import Lane
-from bench.study.race.running import may_catch_up
+from bench.study.race.prospects import prospect
+from bench.study.race.running import due_for_a_heat
 
 
-def lane(model, score, gain, turns, cause=None):
-    run = SimpleNamespace(spec=SimpleNamespace(model=BUILT_IN[model].spec), status=Status.PAUSED, cause=cause)
-    return Lane(run, score, gain, seconds=1, turns=turns, has_checkpoint=True)
+def due(converged=(), **curves):
+    lanes = []
+    for name, scores in curves.items():
+        starts = [0, *scores]
+        curve = [Epoch(1, 0, 0, score, {}, 0, end - start) for start, (end, score) in zip(starts, scores.items())]
+        cause = CONVERGED if name in converged else None
+        run = SimpleNamespace(spec=SimpleNamespace(name=name), status=Status.PAUSED, cause=cause)
+        lanes.append(Lane(run, max(scores.values()), prospect(curve), max(scores), 1, has_checkpoint=True))
+    return [lane.name for lane in due_for_a_heat(sorted(lanes, key=lambda lane: -lane.score))]
 
 
-@pytest.mark.parametrize(
-    ("chaser", "goes_on"),
-    [
-        (lane("unet_small", 0.66, gain=0.1, turns=2), True),
-        (lane("unet_small", 0.66, gain=0.02, turns=2), False),
-        (lane("unet_small", 0.66, gain=0.1, turns=2, cause=CONVERGED), False),
-        (lane("unet_small", 0.5, gain=0, turns=1), False),
-        (lane("dinov2_frozen", 0.5, gain=0, turns=1), True),
-        (lane("dinov2_frozen", 0.5, gain=0.05, turns=2), False),
-        (lane("dinov2_frozen", 0.2, gain=0, turns=1), False),
-    ],
-)
-def test_a_chaser_goes_on_while_the_leader_is_in_reach(chaser, goes_on):
-    assert may_catch_up(chaser, lane("lean_convnext", 0.715, gain=0.03, turns=2)) == goes_on
+def test_a_leader_that_levels_off_yields_to_one_that_had_a_single_heat():
+    """On vessels, the frozen model stays under 0.80, and the lean one goes far beyond."""
+    assert due(frozen={5: 0.48, 10: 0.71, 15: 0.76, 20: 0.76, 32: 0.78}, lean={5: 0.72}) == ["lean", "frozen"]
+
+
+def test_a_leader_that_still_climbs_goes_first():
+    assert due(frozen={6: 0.49, 12: 0.57}, lean={6: 0.29}) == ["frozen", "lean"]
+
+
+def test_the_heats_end_once_nobody_can_pass_the_leader():
+    assert due(frozen={6: 0.49, 12: 0.59, 17: 0.67}, lean={6: 0.29}, unet={7: 0.22}) == []
+    assert due(unet={8: 0.953, 17: 0.957}, lean={7: 0.949, 15: 0.950}) == []
+
+
+def test_a_first_score_of_nothing_stays_in_while_the_leader_has_next_to_nothing():
+    assert due(lean={6: 0.01}, boxes={6: 0.0}) == ["lean", "boxes"]
+
+
+def test_a_short_last_epoch_does_not_hide_the_slope():
+    assert "lean" in due(frozen={9: 0.85, 24: 0.88}, lean={8: 0.69, 15: 0.85, 16: 0.85})
+
+
+@pytest.mark.parametrize(("converged", "expected"), [("frozen", ["lean"]), ("lean", [])])
+def test_one_that_has_converged_gets_no_heat(converged, expected):
+    assert due([converged], frozen={5: 0.7, 10: 0.76}, lean={5: 0.72}) == expected

@@ -13,6 +13,7 @@ from bench.study.context import Context
 from bench.study.entries import Entry
 from bench.study.publish import register
 from bench.study.race.planning import Field
+from bench.study.race.prospects import prospect
 from bench.study.scheduler import Progress
 from bench.workers.jobs import Train
 
@@ -23,7 +24,7 @@ class Lane:
 
     run: Run
     score: float  # its best on validation
-    gain: float  # in that, by its latest epoch
+    prospect: float  # what it may yet reach
     seconds: float
     turns: int
     has_checkpoint: bool
@@ -76,8 +77,8 @@ def standings(context: Context) -> list[Lane]:
         run = store.runs(family=entry.family)[-1]
         curve = store.curve(run.id)
         score, seconds = max((epoch.score for epoch in curve), default=-math.inf), sum(epoch.seconds for epoch in curve)
-        gain = score - max((epoch.score for epoch in curve[:-1]), default=score) if curve else 0.0
-        lanes.append(Lane(run, score, gain, seconds, turns[entry.name], context.project.has_checkpoint(run.id)))
+        has_checkpoint = context.project.has_checkpoint(run.id)
+        lanes.append(Lane(run, score, prospect(curve), seconds, turns[entry.name], has_checkpoint))
     return lanes
 
 

@@ -16,7 +16,6 @@ class Prior:
     enlarged_by: float = 1.0  # and how far any image may be
     most_long_side: int = 4096
     least_object_side: int = 0  # of a usual object at the working size, for `auto` to invite it
-    starts_slowly: bool = False  # its first heat goes mostly on computing features, and so says little
 
     @property
     def recipe(self) -> dict[str, Any]:
@@ -33,7 +32,6 @@ BY_ARCHITECTURE = {
         enlarged_by=1.5,
         most_long_side=700,
         least_object_side=20,
-        starts_slowly=True,
     ),
     "lean": Prior(2e-3, loss_stride=2, enlarged_to=192),
     "mask_rcnn": Prior(1e-3, enlarged_to=192),

@@ -17,19 +17,14 @@ from bench.study.race import lanes
 from bench.study.race.finalists import fair_command
 from bench.study.race.lanes import Lane, Turns
 from bench.study.race.planning import pick_field
-from bench.study.race.priors import prior_for
 from bench.study.scheduler import Scheduler
 from bench.workers.jobs import ScoreTest
 
 HEATS_SHARE, LONGEST_HEAT_SHARE = 0.16, 0.035  # of the budget: for all first heats, and for one
-SECOND_HEAT = 1.5  # times as long as the first
+LAST_HEAT_SHARE = 0.5  # of the time for training, after which no heat starts
 SHORTEST_TURN = 0.03  # of the budget
 START_OF_A_TURN = 0.5  # seconds
 LEADERS = 2
-MOST_HEATS_TO_CATCH_UP = 4  # of all candidates together
-UNPROVEN_SHARE = 0.6  # of the leader's score, from which a slow starter is given a second heat
-# A candidate is close if its score is within the first of the best, or its shortfall from 1 within the second.
-CLOSE_SCORE, CLOSE_SHORTFALL = 0.03, 1.15
 REHEARSAL_SHARE, REHEARSED_FROM_SHARE = 0.01, 0.05
 TEST_MARGIN, UNREHEARSED_MARGIN = 1.1, 1.5
 
@@ -64,14 +59,11 @@ def _seconds_so_far(spending: Spending, standing: list[Lane]) -> float:
     return last.started + next(lane.seconds for lane in standing if lane.name == last.entry) - last.after
 
 
-def is_close(score: float, best: float) -> bool:
-    return score >= best - CLOSE_SCORE or 1 - score <= CLOSE_SHORTFALL * (1 - best)
-
-
-def may_catch_up(lane: Lane, leader: Lane) -> bool:
-    is_unproven = lane.turns == 1 and prior_for(lane.run.spec.model).starts_slowly
-    is_in_reach = lane.score >= UNPROVEN_SHARE * leader.score if is_unproven else lane.score + lane.gain > leader.score
-    return lane.can_train and is_in_reach
+def due_for_a_heat(best_first: list[Lane]) -> list[Lane]:
+    """The leader and those that may pass it, with the best prospect first. Nobody, if it has no such rival."""
+    rivals = [lane for lane in best_first[1:] if lane.can_train and lane.prospect > best_first[0].score]
+    due = [lane for lane in best_first[:1] if lane.can_train] + rivals if rivals else []
+    return sorted(due, key=lambda lane: -lane.prospect)
 
 
 class _Race:
@@ -92,13 +84,10 @@ class _Race:
             self.say(f"  {note}")
         rivals = len(field) - len(self.spending.fallbacks)
         heat = self.clock.budget * min(LONGEST_HEAT_SHARE, HEATS_SHARE / rivals)
-        self._heat(field, 1, heat)
-        self._heat(lanes.standings(self.context), 1, heat)  # for any that a kill has left without a score
-        best_first = self._ranked()
-        close = [lane for lane in best_first[: max(LEADERS, rivals // 2)] if is_close(lane.score, best_first[0].score)]
-        if len(close) > 1:
-            self._heat(close, 2, SECOND_HEAT * heat)
-        self._let_catch_up(heat)
+        started = time.time()
+        self._first_heats(field, heat)
+        self._first_heats(lanes.standings(self.context), heat)  # for any that a kill has left without a score
+        self._further_heats(heat, started)
         self._final()
         self._finish()
 
@@ -116,13 +105,13 @@ class _Race:
         """It leaves time to test this lane, or the one that leads, if this one fails to pass it."""
         return self.clock.deadline - max(self.test_seconds[each.name] for each in (lane, self._best() or lane))
 
-    def _heat(self, field: list[Lane], number: int, seconds: float) -> None:
+    def _first_heats(self, field: list[Lane], seconds: float) -> None:
         """Each trains for so long, and is then validated. That takes a frozen encoder long the first time."""
 
         def limit(lane: Lane) -> Limit | None:
             if not lane.can_train or (self._best() and time.time() > self._deadline(lane)):
                 return None
-            has_run_it = lane.turns >= number and lane.can_win
+            has_run_it = lane.turns > 0 and lane.can_win
             if has_run_it and lane.run.status is not Status.RUNNING:
                 return None
             # A turn of no steps validates a fallback, and brings a killed run's record in line with its checkpoint.
@@ -131,13 +120,19 @@ class _Race:
 
         self._drain(field, limit)
 
-    def _let_catch_up(self, seconds: float) -> None:
-        """Further heats for any that trails, for as long as it looks like passing the leader."""
-        for _ in range(MOST_HEATS_TO_CATCH_UP):
-            ranked = self._ranked()
-            if not (chaser := next((lane for lane in ranked[1:] if may_catch_up(lane, ranked[0])), None)):
-                return
-            self._heat([chaser], chaser.turns + 1, seconds)
+    def _further_heats(self, shortest: float, started: float) -> None:
+        """Each doubles a candidate's time, until the leader has no rival left or it is time for the final."""
+
+        def seconds_left(lane: Lane) -> float:
+            return started + LAST_HEAT_SHARE * (self._deadline(lane) - started) - time.time()
+
+        def limit(lane: Lane) -> Limit:
+            seconds = max(shortest, min(lane.seconds, seconds_left(lane)))
+            return Limit(scored_by=min(self._deadline(lane), time.time() + START_OF_A_TURN + seconds))
+
+        at_once = self.scheduler.workers.devices_in_use
+        while due := [lane for lane in due_for_a_heat(self._ranked()) if seconds_left(lane) > 0]:
+            self._drain(due[:at_once], limit, alone=at_once == 1)
 
     def _final(self) -> None:
         """The best trains to the end. If it stops improving or fails, the next takes over."""
