@@ -56,9 +56,11 @@ class Budgets(Trials):
                 return
 
     def singles(self) -> None:
+        """The race, then each candidate alone with one seed, and the best of those with all seeds."""
         for data in (self.options.data / "nuclei", write_fifth_band(self.scratch / "fifth_band")):
-            for model in ("", *SINGLES):
-                self.race(data, "3m", model)
+            self.race(data, "3m")
+            scores = {model: self.race(data, "3m", model, seeds=1)[0].score for model in SINGLES}
+            self.race(data, "3m", max(scores, key=scores.__getitem__))
 
     def large(self) -> None:
         self.race(write_dataset(self.scratch / "10,000 pairs", 10_000, classes=5), "2m")

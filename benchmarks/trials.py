@@ -29,9 +29,9 @@ class Trials:
         if options.log and options.log.exists():
             self.known = {key: Outcome(*rest) for key, *rest in map(json.loads, options.log.read_text().splitlines())}
 
-    def show(self, title: str, once: Callable[[int, Path], Outcome]) -> list[Outcome]:
+    def show(self, title: str, once: Callable[[int, Path], Outcome], seeds: int = 0) -> list[Outcome]:
         """Print a row. `once` takes the seed and an empty folder."""
-        outcomes = [self._remembered(f"{title} {seed}", seed, once) for seed in range(self.options.seeds)]
+        outcomes = [self._remembered(f"{title} {seed}", seed, once) for seed in range(seeds or self.options.seeds)]
         models, scores, seconds, peaks = zip(*outcomes)
         row(title, "; ".join(dict.fromkeys(models)), spread(list(scores)), spread(list(seconds)), max(peaks) / 1e9)
         return outcomes
@@ -45,7 +45,7 @@ class Trials:
                     print(json.dumps([key, *self.known[key]]), file=file)
         return self.known[key]
 
-    def race(self, data: Path, budget: str, model: str = "") -> list[Outcome]:
+    def race(self, data: Path, budget: str, model: str = "", seeds: int = 0) -> list[Outcome]:
         def once(seed: int, out: Path) -> Outcome:
             words = [
                 "--data",
@@ -66,7 +66,7 @@ class Trials:
             assert candidates is not None
             return Outcome(f"`{name}` {candidates['size'][name]}", score, done.seconds, done.peak_bytes)
 
-        return self.show(f"{data.name}, {budget}" + f", only `{model}`" * bool(model), once)
+        return self.show(f"{data.name}, {budget}" + f", only `{model}`" * bool(model), once, seeds)
 
 
 def measure(kind: type[Trials], names: Sequence[str], parser: argparse.ArgumentParser) -> None:

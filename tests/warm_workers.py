@@ -33,8 +33,11 @@ class WarmExecutor:
         return self.futures[-1]
 
     def shutdown(self, kill_workers):
+        executor, self.executor = self.executor, None
+        if not executor:
+            return
         if not IDLE and all(future.done() and not future.exception() for future in self.futures):
-            self.executor.submit(_forget_the_last_study).result()
-            IDLE.append(self.executor)
+            executor.submit(_forget_the_last_study).result()
+            IDLE.append(executor)
         else:
-            self.executor.shutdown(kill_workers=kill_workers)
+            executor.shutdown(kill_workers=kill_workers)

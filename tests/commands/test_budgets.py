@@ -98,21 +98,21 @@ def a_repeat_trains_nothing_and_a_larger_budget_goes_on_from_the_best(raced, tmp
     assert (project.folder / before.checkpoint["wide"]).exists()
 
 
-def test_close_candidates_get_equally_many_heats_however_long_their_validation(tmp_path):
+def test_a_second_heat_trains_however_long_validation_takes(tmp_path):
     project = racing(tmp_path)
     project.add_model("quick", "pause = 0.05")
     (tmp_path / "slow.py").write_text(SLOW_TO_VALIDATE)
     project.add('[model.slow_to_validate]\narchitecture = "slow:Slow"\noptions = { pause = 0.05 }')
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(running, "LONGEST_HEAT_SHARE", 0.001)
-        patch.setattr(running, "CLOSE_SCORE", 1)
-        project.study(
+        patch.setattr(running, "due_for_a_heat", lambda lanes: [lane for lane in lanes if lane.turns < 2])
+        found = project.study(
             budget="5m", models="slow_to_validate,quick", size="32x48", epochs=8, settings={"recipe.patience": 8}
         )
     [(spending,)] = project.sql("SELECT spending FROM bench_comparisons")
-    second, third, fourth, final = json.loads(spending)["turns"][1:5]
-    assert {third["entry"], fourth["entry"]} == {"quick", "slow_to_validate"}
-    assert final["after"] > max(turn["after"] for turn in (second, third, fourth) if turn["entry"] == final["entry"])
+    second_heats, seconds = json.loads(spending)["turns"][2:4], found.history.groupby("model").seconds.sum()
+    assert {turn["entry"] for turn in second_heats} == {"quick", "slow_to_validate"}
+    assert all(seconds[turn["entry"]] - 0.01 > turn["after"] > 0 for turn in second_heats)
 
 
 def test_ctrl_c_leaves_a_usable_checkpoint_and_the_race_goes_on(tmp_path):
@@ -136,7 +136,7 @@ def test_ctrl_c_leaves_a_usable_checkpoint_and_the_race_goes_on(tmp_path):
 @pytest.mark.parametrize(
     ("budget", "message"), [("2s", r"too small.*--budget \d+s"), ("10", "units"), ("0m", "greater than 0")]
 )
-def test_a_bad_budget_is_refused_without_starting_a_worker(toy, budget, message):
+def test_a_bad_budget_is_refused_before_any_run(toy, budget, message):
     assert re.search(message, segbench("--data", "data", "--budget", budget, cwd=toy.folder, expect=2).stderr)
     assert not toy.sql("SELECT * FROM bench_runs")
 

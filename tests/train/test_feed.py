@@ -96,6 +96,18 @@ def test_features_are_computed_once_and_the_caches_bound_changes_no_result(tmp_p
     assert (tmp_path / "state").stat().st_size < 10e6  # the encoder alone has 66 MB
 
 
+def test_new_images_are_encoded_in_full_batches_and_keep_their_own_features(tmp_path):
+    model, encoded = build(BUILT_IN["dinov2_frozen"].spec, 3, (28, 42), Sources()), []
+    model.network.encoder.patch_embed.register_forward_hook(lambda _, inputs, __: encoded.append(len(inputs[0])))
+    images = np.stack([scene(seed, (28, 42)) for seed in range(7)])
+    cache = FeatureCache(model, Shelf(tmp_path / "shelf", 1e9), CPU)
+    feed = Feed(Decoded(images, images[..., 0]), range(6, 0, -1), CPU, features=cache)
+    batches = list(feed.batches([Draw(np.array(each)) for each in ([0, 1, 2], [3, 0, 1], [2, 4, 0], [1, 3, 5])]))
+    assert encoded == [3, 3]
+    for batch in batches:
+        torch.testing.assert_close(batch.features, model.encode(batch.images), atol=0.02, rtol=0.01)
+
+
 def test_a_shelf_makes_room_from_older_shelves_only_and_survives_damage(tmp_path):
     Shelf(tmp_path / "old", 9000).put("a", np.zeros(800))
     (tmp_path / "mine").mkdir()
