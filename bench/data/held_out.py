@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from bench.core.spec import Bands, DataSpec
 from bench.data.dataset import Dataset, Sample
 from bench.data.images.pixel_size import Ruler
@@ -22,8 +24,11 @@ class HeldOut:
     ruler: Ruler
 
     @classmethod
-    def of(cls, dataset: Dataset) -> HeldOut:
+    def of(cls, dataset: Dataset, most_images: int | None = None) -> HeldOut:
+        """A sample is drawn without a look at the labels, so that its score stands for the whole split's."""
         indices = dataset.indices("test")
+        if most_images and most_images < len(indices):
+            indices = sorted(np.random.default_rng(0).permutation(indices)[:most_images].tolist())
         examples = telling_samples(dataset.pixels[indices], EXAMPLES)
         return cls.of_samples(
             [dataset.samples[i] for i in indices], dataset.reader, dataset.bands, dataset.spec, examples

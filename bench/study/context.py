@@ -29,6 +29,9 @@ from bench.tasks.chosen_metrics import shown_for
 from bench.workers.jobs import Train
 from bench.workers.process import Process
 
+# A race scores a sample of a large test split, which could otherwise take up all of the budget.
+ALWAYS_TESTED_IMAGES, SECONDS_FOR_A_TEST_IMAGE = 250, 1
+
 
 @dataclass(frozen=True)
 class Context:
@@ -92,7 +95,9 @@ class Context:
 
     @cached_property
     def held_out(self) -> HeldOut:
-        return HeldOut.of(self.dataset)
+        if not self.settings.race or not self.settings.budget:
+            return HeldOut.of(self.dataset)
+        return HeldOut.of(self.dataset, max(ALWAYS_TESTED_IMAGES, int(self.settings.budget / SECONDS_FOR_A_TEST_IMAGE)))
 
     @cached_property
     def entries(self) -> dict[str, Entry]:

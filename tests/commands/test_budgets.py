@@ -4,6 +4,7 @@ import json
 import re
 import shlex
 import signal
+from pathlib import Path
 
 import pytest
 from support import ToyProject, segbench, wait_for
@@ -96,6 +97,20 @@ def a_repeat_trains_nothing_and_a_larger_budget_goes_on_from_the_best(raced, tmp
     assert history.val_dice[0] == pytest.approx(before.val_dice["wide"])
     assert len(history) > 1 and found.table.val_dice["wide"] >= history.val_dice[0]
     assert (project.folder / before.checkpoint["wide"]).exists()
+
+
+def test_a_large_test_split_is_sampled_and_the_verdict_says_so(tmp_path, monkeypatch):
+    monkeypatch.setattr("bench.study.context.ALWAYS_TESTED_IMAGES", 2)
+    monkeypatch.setattr("bench.study.context.SECONDS_FOR_A_TEST_IMAGE", 100)
+    project = racing(tmp_path)
+    found, masks = project.study(budget="5m", models="wide", size="32x48"), tmp_path / "data/test/masks"
+    whole, scored = list(masks.iterdir()), {Path(name).stem for name in project.csv("images").image}
+    assert len(scored) == 3 and f"a random 3 of the {len(whole)} test images" in found.verdict
+    for image in (tmp_path / "data/test").glob("*/*"):
+        if image.stem not in scored:
+            image.unlink()
+    segbench("predict", found.best_checkpoint, "data/test/images", "--out", "masks", "--trust-code", cwd=tmp_path)
+    assert bench.score_masks(tmp_path / "masks", masks)["miou"] == pytest.approx(found.table.test_miou["wide"])
 
 
 def test_a_second_heat_trains_however_long_validation_takes(tmp_path):

@@ -40,12 +40,18 @@ class Clock:
 
     def watching(self, advance: Advance) -> Advance:
         """For reading a new dataset, which may alone take longer than the budget."""
-        started = time.time()
+        started, done_before, latest = 0.0, 0, math.inf
 
         def watch(done: int, total: int) -> None:
+            nonlocal started, done_before, latest
             advance(done, total)
+            begins_a_pass, latest = done <= latest, done
+            if begins_a_pass:  # the time that listing the files took says nothing of reading them
+                started, done_before = time.time(), done
+                return
             seconds = time.time() - started
-            if done and seconds > SECONDS_TO_JUDGE_READING and (rest := seconds * (total - done) / done) > self.left:
+            rest = seconds * (total - done) / (done - done_before)
+            if seconds > SECONDS_TO_JUDGE_READING and rest > self.left:
                 scoring = TIMES_AS_LONG_AS_READING * (seconds + rest)
                 raise self.too_small(rest + START_SECONDS + LEAST_TRAINING_SECONDS + scoring, "even read the dataset")
 

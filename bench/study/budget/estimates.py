@@ -1,12 +1,15 @@
 """What work will cost in seconds, from a few timed steps and images."""
 
 import math
+import statistics
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from bench.core.errors import InputError
 from bench.core.spec import ModelCard, ModelSpec, RunSpec
 from bench.core.threads import usable_cores
+from bench.data.dataset import Sample
 from bench.data.held_out import HeldOut
 from bench.data.images.geometry import Shape
 from bench.study.budget.clock import Clock
@@ -20,7 +23,7 @@ TILES_OVERLAP = 2.0  # times as many pixels, in prediction
 ENLARGING = 1.5  # times the rest of scoring an image, for resizing the model's scores to it
 BYTES_WRITTEN_IN_A_SECOND = 3e8
 TIMED_SIDES = {"cpu": (64, 128), "cuda": (256, 512), "mps": (128, 256)}
-SECONDS_TO_TIME_IMAGES = 0.1
+MOST_TIMED_IMAGES, SECONDS_TO_TIME_IMAGES = 4, 2
 
 
 @dataclass(frozen=True)
@@ -87,28 +90,37 @@ class Handling:
     @classmethod
     def measure(cls, context: Context) -> Handling:
         """On a few validation images. It needs no torch."""
-        dataset, task = context.dataset, context.task
-        decoding = scoring = pixels = 0.0
-        for sample in (dataset.samples[index] for index in dataset.indices("val")):
-            truth = task.truth(dataset.reader, sample)
-            started = time.perf_counter()
-            task.encode(dataset, sample)
-            decoded = time.perf_counter()
-            task.evidence(HeldOut.of_samples([sample], dataset.reader, dataset.bands, dataset.spec), [truth])
-            decoding, scoring = decoding + decoded - started, scoring + time.perf_counter() - decoded
-            pixels += math.prod(sample.shape)
-            if decoding + scoring > SECONDS_TO_TIME_IMAGES:
+        dataset, began = context.dataset, time.perf_counter()
+        timed = []
+        for index in dataset.indices("val")[:MOST_TIMED_IMAGES]:
+            timed.append(_seconds_for_a_pixel(context, dataset.samples[index]))
+            if time.perf_counter() - began > SECONDS_TO_TIME_IMAGES:
                 break
-
-        def times_as_many(*splits: str) -> float:
-            return sum(math.prod(sample.shape) for sample in dataset.samples if sample.split in splits) / pixels
+        # The first image also waits for libraries to load.
+        decoding, scoring = map(statistics.fmean, zip(*(timed[1:] or timed)))
 
         covered = (
             math.prod(dataset.seen(sample.shape)) / math.prod(dataset.size) for sample in context.held_out.samples
         )
         views = sum(TILES_OVERLAP * share if share > 1 else 1 for share in covered)
-        on_test = ENLARGING * scoring * times_as_many("test") / min(2, usable_cores())
-        return cls(decoding * times_as_many("train", "val"), on_test, views)
+        on_test = ENLARGING * scoring * _pixels(context.held_out.samples) / min(2, usable_cores())
+        decoded = (sample for sample in dataset.samples if sample.split in ("train", "val"))
+        return cls(decoding * _pixels(decoded), on_test, views)
 
     def test(self, speed: Speed, shape: Shape) -> float:
         return speed.timing.start + self.scoring + self.test_views * (speed.validation(shape) + speed.features(shape))
+
+
+def _pixels(samples: Iterable[Sample]) -> int:
+    return sum(math.prod(sample.shape) for sample in samples)
+
+
+def _seconds_for_a_pixel(context: Context, sample: Sample) -> tuple[float, float]:
+    """To decode it, and to score it."""
+    dataset, task = context.dataset, context.task
+    truth, pixels = task.truth(dataset.reader, sample), math.prod(sample.shape)
+    started = time.perf_counter()
+    task.encode(dataset, sample)
+    decoded = time.perf_counter()
+    task.evidence(HeldOut.of_samples([sample], dataset.reader, dataset.bands, dataset.spec), [truth])
+    return (decoded - started) / pixels, (time.perf_counter() - decoded) / pixels
