@@ -11,14 +11,14 @@ from bench.study.race.prospects import prospect
 from bench.study.race.running import due_for_a_heat
 
 
-def due(converged=(), **curves):
+def due(converged=(), turns=None, **curves):
     lanes = []
     for name, scores in curves.items():
         starts = [0, *scores]
         curve = [Epoch(1, 0, 0, score, {}, 0, end - start) for start, (end, score) in zip(starts, scores.items())]
         cause = CONVERGED if name in converged else None
         run = SimpleNamespace(spec=SimpleNamespace(name=name), status=Status.PAUSED, cause=cause)
-        lanes.append(Lane(run, max(scores.values()), prospect(curve), max(scores), 1, has_checkpoint=True))
+        lanes.append(Lane(run, max(scores.values()), prospect(curve), max(scores), (turns or {}).get(name, 1), True))
     return [lane.name for lane in due_for_a_heat(sorted(lanes, key=lambda lane: -lane.score))]
 
 
@@ -29,6 +29,12 @@ def test_a_leader_that_levels_off_yields_to_one_that_had_a_single_heat():
 
 def test_a_leader_that_still_climbs_goes_first():
     assert due(frozen={6: 0.49, 12: 0.57}, lean={6: 0.29}) == ["frozen", "lean"]
+
+
+def test_a_leader_that_only_had_more_heats_waits_for_a_rival_that_began_as_well():
+    lean, turns = {21: 0.48, 44: 0.67}, {"lean": 2}
+    assert due(turns=turns, lean=lean, frozen={35: 0.46}) == ["frozen", "lean"]
+    assert due(turns=turns, lean=lean, unet={28: 0.35}) == ["lean", "unet"]
 
 
 def test_the_heats_end_once_nobody_can_pass_the_leader():

@@ -23,6 +23,7 @@ TILES_OVERLAP = 2.0  # times as many pixels, in prediction
 ENLARGING = 1.5  # times the rest of scoring an image, for resizing the model's scores to it
 BYTES_WRITTEN_IN_A_SECOND = 3e8
 TIMED_SIDES = {"cpu": (64, 128), "cuda": (256, 512), "mps": (128, 256)}
+LONG_BUDGET = 300  # seconds
 MOST_TIMED_IMAGES, SECONDS_TO_TIME_IMAGES = 4, 2
 
 
@@ -75,8 +76,11 @@ def fetch_weights(model: ModelSpec, scheduler: Scheduler, clock: Clock) -> None:
         raise InputError(fetched.problem)
 
 
-def timed_shapes(device: str) -> list[Shape]:
-    return [(side, side) for side in TIMED_SIDES[device.partition(":")[0]]]
+def timed_shapes(device: str, budget: float = 0) -> list[Shape]:
+    """A long budget leads to large images, and has the time to measure nearer to their size."""
+    small, large = TIMED_SIDES[device.partition(":")[0]]
+    large = large * 3 // 2 if budget >= LONG_BUDGET else large
+    return [(small, small), (large, large)]
 
 
 @dataclass(frozen=True)

@@ -53,7 +53,8 @@ def pick_field(context: Context, scheduler: Scheduler, clock: Clock) -> Field:
     least = START_SECONDS + LEAST_TRAINING_SECONDS + 2 * handling.scoring
     if clock.left < least:
         raise clock.too_small(least, TRAIN_AND_TEST)
-    checked = scheduler.check_devices(meanwhile=load_libraries)
+    load_libraries()  # while the worker loads its own, and before it times anything
+    checked = scheduler.check_devices()
     planner = _Planner(context, scheduler, clock, checked)
     speeds = {name: speed for name, entry in planner.invited().items() if (speed := planner.time(entry))}
     if not speeds:
@@ -110,7 +111,7 @@ class _Planner:
         recipe = Recipe(batch_size=shaping.BATCH_SIZES[0], **prior.recipe)
         try:
             fetch_weights(entry.model, self.scheduler, self.clock)
-            card, shapes = entry.card(context.settings.task), timed_shapes(self.checked.devices[0])
+            card, shapes = entry.card(context.settings.task), timed_shapes(self.checked.devices[0], self.clock.budget)
             return Speed.measure(self.scheduler, context.run_spec(entry, recipe), card, shapes)
         except Exception as error:  # whatever stops one model, the others can still race
             cause = str(error).strip().partition("\n")[0] or type(error).__name__

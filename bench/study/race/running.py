@@ -21,7 +21,7 @@ from bench.study.scheduler import Scheduler
 from bench.workers.jobs import ScoreTest
 
 HEATS_SHARE, LONGEST_HEAT_SHARE = 0.16, 0.035  # of the budget: for all first heats, and for one
-LAST_HEAT_SHARE = 0.5  # of the time for training, after which no heat starts
+LAST_HEAT_SHARE = 0.5  # of the time that the first heats leave for training. No heat starts after that.
 SHORTEST_TURN = 0.03  # of the budget
 START_OF_A_TURN = 0.5  # seconds
 LEADERS = 2
@@ -62,8 +62,16 @@ def _seconds_so_far(spending: Spending, standing: list[Lane]) -> float:
 def due_for_a_heat(best_first: list[Lane]) -> list[Lane]:
     """The leader and those that may pass it, with the best prospect first. Nobody, if it has no such rival."""
     rivals = [lane for lane in best_first[1:] if lane.can_train and lane.prospect > best_first[0].score]
-    due = [lane for lane in best_first[:1] if lane.can_train] + rivals if rivals else []
-    return sorted(due, key=lambda lane: -lane.prospect)
+    if not rivals:
+        return []
+    due = [lane for lane in best_first[:1] if lane.can_train] + rivals
+    fewest_turns = min(lane.turns for lane in due)
+
+    def claim(lane: Lane) -> float:
+        """A prospect rises with every heat, so at its full value, whoever went first would keep the lead."""
+        return lane.prospect if lane.turns == fewest_turns else (lane.score + lane.prospect) / 2
+
+    return sorted(due, key=claim, reverse=True)
 
 
 class _Race:
@@ -84,10 +92,9 @@ class _Race:
             self.say(f"  {note}")
         rivals = len(field) - len(self.spending.fallbacks)
         heat = self.clock.budget * min(LONGEST_HEAT_SHARE, HEATS_SHARE / rivals)
-        started = time.time()
         self._first_heats(field, heat)
         self._first_heats(lanes.standings(self.context), heat)  # for any that a kill has left without a score
-        self._further_heats(heat, started)
+        self._further_heats(heat)
         self._final()
         self._finish()
 
@@ -120,8 +127,9 @@ class _Race:
 
         self._drain(field, limit)
 
-    def _further_heats(self, shortest: float, started: float) -> None:
+    def _further_heats(self, shortest: float) -> None:
         """Each doubles a candidate's time, until the leader has no rival left or it is time for the final."""
+        started = time.time()
 
         def seconds_left(lane: Lane) -> float:
             return started + LAST_HEAT_SHARE * (self._deadline(lane) - started) - time.time()
