@@ -50,6 +50,7 @@ def enter(context: Context, field: Field) -> None:
         device=field.device,
         notes=tuple(field.notes),
         test_seconds={candidate.spec.name: candidate.test_seconds for candidate in candidates},
+        head_starts={candidate.spec.name: candidate.head_start for candidate in candidates},
         fallbacks=tuple(candidate.spec.name for candidate in candidates if candidate.is_fallback),
     )
     register(context, None, Spending(), candidates[0].spec.recipe.validation_images)

@@ -26,7 +26,7 @@ TRAIN_AND_TEST = "train a model and score the test split"
 REFERENCE_WORK = 13  # teraFLOP, or 80 seconds of two cores. The next line is for so much, and grows with more.
 WANTED_STEPS, VALIDATION_IMAGES, VALIDATION_SCORES = 550, 24, 24e6
 WANTED_STEPS_FOR_OBJECTS = 1600
-BOTH_LAYOUTS_FROM = 40  # teraFLOP
+BOTH_LAYOUTS_FROM = 200  # teraFLOP. Shorter heats do not tell them apart.
 FEWEST_VALIDATION_IMAGES = 8
 COMMON = {"epochs": 10_000, "patience": 12, "plateau_patience": 4, "weight_decay": 0.05}
 
@@ -37,6 +37,7 @@ class Candidate:
     spec: RunSpec
     steps: float  # that it would get as the leader
     test_seconds: float
+    head_start: float  # seconds that its first heat gets beyond the others'
     changing_bytes: int
     is_fallback: bool = False  # an earlier race's best, which stands as it is
 
@@ -189,7 +190,7 @@ class _Planner:
             init=earlier.id if earlier else None,
         )
         steps, weights = shaper.steps(layout, recipe.batch_size), shaper.speed.timing.changing_bytes
-        return Candidate(entry, spec, steps, shaper.test_seconds(layout.size), weights)
+        return Candidate(entry, spec, steps, shaper.test_seconds(layout.size), shaper.head_start(layout.size), weights)
 
     def _validation_size(self, terms: Terms) -> Shape:
         """Every third or fifth label, and so on: an odd step keeps to the pixels' centres."""

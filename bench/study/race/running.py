@@ -123,7 +123,8 @@ class _Race:
                 return None
             # A turn of no steps validates a fallback, and brings a killed run's record in line with its checkpoint.
             steps = 0 if has_run_it or lane.name in self.spending.fallbacks else None
-            return Limit(steps, scored_by=min(self._deadline(lane), time.time() + START_OF_A_TURN + seconds))
+            own_seconds = START_OF_A_TURN + self.spending.head_starts.get(lane.name, 0) + seconds
+            return Limit(steps, scored_by=min(self._deadline(lane), time.time() + own_seconds))
 
         self._drain(field, limit)
 

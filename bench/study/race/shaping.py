@@ -133,6 +133,10 @@ class Shaper:
     def test_seconds(self, size: Shape) -> float:
         return self.terms.handling.test(self.speed, size)
 
+    def head_start(self, size: Shape) -> float:
+        """The seconds that a frozen encoder takes over a first heat's images, which would leave it hardly a step."""
+        return min(self.terms.training_rows, 2 * FIRST_IMAGES) * self.speed.features(size)
+
     def _new_image_seconds(self, size: Shape) -> float:
         return self.terms.decoding + self.speed.features(size)
 
