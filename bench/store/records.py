@@ -120,7 +120,7 @@ class Spending(Frozen):
     # Of a race:
     device: str = ""
     test_seconds: dict[str, float] = Field(default_factory=dict)  # estimated, by entry
-    head_starts: dict[str, float] = {}  # seconds that each candidate's first heat gets beyond the others'
+    head_starts: dict[str, float] = Field(default_factory=dict)  # extra seconds for the first heat, by entry
     fallbacks: tuple[str, ...] = ()  # entries from an earlier race, which are validated but not trained
     turns: tuple[Turn, ...] = ()
     earlier_seconds: float = 0.0  # before the latest interruption
