@@ -39,15 +39,18 @@ class Shelf:
             self.measured -= sizes[others[0]]
             shutil.rmtree(others.pop(0), ignore_errors=True)
 
+    def _file(self, name: str) -> Path:
+        return self.folder / f"{name}.npy"
+
     def get(self, name: str) -> NDArray | None:
         """Mapped, so that only the part that is used is read. None if it is missing or cut short."""
         try:
-            return np.load(self.folder / f"{name}.npy", mmap_mode="r")
+            return np.load(self._file(name), mmap_mode="r")
         except OSError, ValueError, EOFError:
             return None
 
     def has(self, name: str) -> bool:
-        return (self.folder / f"{name}.npy").exists()
+        return self._file(name).exists()
 
     def put(self, name: str, array: NDArray) -> None:
         """Does nothing if there is no room."""
@@ -57,5 +60,5 @@ class Shelf:
             self.is_full = self.measured + self.written + array.nbytes >= self.most_bytes
             if not self.is_full:
                 np.save(content := io.BytesIO(), array)
-                write_whole(self.folder / f"{name}.npy", content.getvalue())
+                write_whole(self._file(name), content.getvalue())
                 self.written += content.tell()

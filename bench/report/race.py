@@ -79,17 +79,20 @@ def recommendation(results: Results, best: str) -> str:
     return f"**Use {code(best)}** at {spec.layout}, {among} in {budget}{start}."
 
 
-def sampled_test(results: Results) -> list[str]:
+def outlook(results: Results, best: str) -> list[str]:
+    """It follows the test score."""
+    has_converged = results.records[results.runs_of(best)[0]].cause == CONVERGED
+    ahead = (
+        "It stopped improving before the time was up." if has_converged else "A larger `--budget` goes on from here."
+    )
+    return [*_sampled_test(results), ahead]
+
+
+def _sampled_test(results: Results) -> list[str]:
     facts = results.comparison.dataset
     scored, whole = len(facts["test_names"]), facts["splits"]["test"]
     sentence = f"That is on a random {scored:,} of the {whole:,} test images; `segbench evaluate` scores them all."
     return [sentence] if scored < whole else []
-
-
-def outlook(results: Results, best: str) -> list[str]:
-    if results.records[results.runs_of(best)[0]].cause == CONVERGED:
-        return ["It stopped improving before the time was up."]
-    return ["A larger `--budget` goes on from here."]
 
 
 def unfinished(results: Results) -> list[str]:

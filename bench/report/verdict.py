@@ -35,7 +35,6 @@ def verdict(results: Results) -> list[str]:
     return [
         opening(results, best),
         _test_score(results, best),
-        *race.sampled_test(results),
         *closing(results, best),
         *_classes_never_found(results, best),
         *_few_images(results.test_groups),

@@ -1,4 +1,4 @@
-"""Who gets another heat in a race. The curves are rounded from real races, as seconds and validation Dice."""
+"""Who gets another heat in a race. The curves are modelled on real races, as seconds and validation scores."""
 
 from types import SimpleNamespace
 

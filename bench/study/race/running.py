@@ -112,6 +112,9 @@ class _Race:
         """It leaves time to test this lane, or the one that leads, if this one fails to pass it."""
         return self.clock.deadline - max(self.test_seconds[each.name] for each in (lane, self._best() or lane))
 
+    def _heat_of(self, lane: Lane, seconds: float, steps: int | None = None) -> Limit:
+        return Limit(steps, scored_by=min(self._deadline(lane), time.time() + START_OF_A_TURN + seconds))
+
     def _first_heats(self, field: list[Lane], seconds: float) -> None:
         """Each trains for so long, and is then validated. That takes a frozen encoder long the first time."""
 
@@ -123,8 +126,7 @@ class _Race:
                 return None
             # A turn of no steps validates a fallback, and brings a killed run's record in line with its checkpoint.
             steps = 0 if has_run_it or lane.name in self.spending.fallbacks else None
-            own_seconds = START_OF_A_TURN + self.spending.head_starts.get(lane.name, 0) + seconds
-            return Limit(steps, scored_by=min(self._deadline(lane), time.time() + own_seconds))
+            return self._heat_of(lane, self.spending.head_starts.get(lane.name, 0) + seconds, steps)
 
         self._drain(field, limit)
 
@@ -136,8 +138,7 @@ class _Race:
             return started + LAST_HEAT_SHARE * (self._deadline(lane) - started) - time.time()
 
         def limit(lane: Lane) -> Limit:
-            seconds = max(shortest, min(lane.seconds, seconds_left(lane)))
-            return Limit(scored_by=min(self._deadline(lane), time.time() + START_OF_A_TURN + seconds))
+            return self._heat_of(lane, max(shortest, min(lane.seconds, seconds_left(lane))))
 
         at_once = self.scheduler.workers.devices_in_use
         while due := [lane for lane in due_for_a_heat(self._ranked()) if seconds_left(lane) > 0]:
