@@ -6,7 +6,6 @@ from typing import Any
 
 import timm
 from torch import nn
-from torch.overrides import TorchFunctionMode
 
 from bench.core.errors import InputError
 from bench.core.spec import ModelSpec
@@ -54,13 +53,6 @@ def pyramid(spec: ModelSpec, pretrained: bool, folder: Path | None) -> tuple[Any
     return _create(spec, pretrained, folder, features_only=True, out_indices=range(-PYRAMID_LEVELS, 0))
 
 
-class _WithoutDrawingWeights(TorchFunctionMode):
-    """For layers whose weights are about to be loaded. Drawing them takes most of the time of building one."""
-
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        return kwargs["tensor"] if func is nn.init.kaiming_uniform_ else func(*args, **kwargs or {})
-
-
 def make(
     spec: ModelSpec, classes: int, bands: int, pretrained: bool, folder: Path | None
 ) -> tuple[nn.Module, Statistics | None]:
@@ -69,7 +61,6 @@ def make(
         return Lean(encoder, encoder.feature_info.channels(), classes, bands, **spec.options), statistics
     if not spec.pretrained or not encoder_of(spec).startswith(("vit_", "deit")):
         raise InputError("frozen_head needs pretrained = true, and one of timm's vit_ or deit models as its encoder.")
-    with _WithoutDrawingWeights():  # they always come from a file
-        options = {"num_classes": 0, "dynamic_img_size": True, "weight_init": "skip"}
-        encoder, statistics = _create(spec, pretrained, folder, **options)
+    # Its weights always come from a file, so drawing random ones first would only take time.
+    encoder, statistics = _create(spec, pretrained, folder, num_classes=0, dynamic_img_size=True, weight_init="skip")
     return FrozenHead(encoder, classes, bands, **spec.options), statistics
