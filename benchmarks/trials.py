@@ -1,15 +1,23 @@
-"""Run whole commands over several seeds, each on a cold cache, and print a row for each kind."""
+"""Run whole commands over several seeds, each on a cold cache, and print a row for each kind.
+
+A shared machine's speed can halve within hours, and a race's score follows it, so each row also gives that speed.
+"""
 
 import argparse
 import json
+import statistics
 import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import bench
+from bench.train import device
+from bench.workers.inside.timing import device_flops
 from benchmarks.measure import SEGBENCH, header, row, run
 from benchmarks.speed import CLASSES, spread
+
+SPEED_READINGS = 9
 
 
 class Outcome(NamedTuple):
@@ -17,6 +25,11 @@ class Outcome(NamedTuple):
     score: float  # on the test split
     seconds: float
     peak_bytes: int
+    gigaflops: float = 0  # of the device in a second, before and after
+
+
+def _gigaflops() -> float:
+    return statistics.median(device_flops(device.select()) for _ in range(SPEED_READINGS)) / 1e9
 
 
 class Trials:
@@ -32,14 +45,16 @@ class Trials:
     def show(self, title: str, once: Callable[[int, Path], Outcome], seeds: int = 0) -> list[Outcome]:
         """Print a row. `once` takes the seed and an empty folder."""
         outcomes = [self._remembered(f"{title} {seed}", seed, once) for seed in range(seeds or self.options.seeds)]
-        models, scores, seconds, peaks = zip(*outcomes)
-        row(title, "; ".join(dict.fromkeys(models)), spread(list(scores)), spread(list(seconds)), max(peaks) / 1e9)
+        models, scores, seconds, peaks, speeds = zip(*outcomes)
+        figures = spread(list(scores)), spread(list(seconds)), max(peaks) / 1e9, spread(list(speeds))
+        row(title, "; ".join(dict.fromkeys(models)), *figures)
         return outcomes
 
     def _remembered(self, key: str, seed: int, once: Callable[[int, Path], Outcome]) -> Outcome:
         if key not in self.known:
             with tempfile.TemporaryDirectory() as folder:
-                self.known[key] = once(seed, Path(folder))
+                before, outcome = _gigaflops(), once(seed, Path(folder))
+                self.known[key] = outcome._replace(gigaflops=(before + _gigaflops()) / 2)
             if self.options.log:
                 with self.options.log.open("a") as file:
                     print(json.dumps([key, *self.known[key]]), file=file)
@@ -76,7 +91,7 @@ def measure(kind: type[Trials], names: Sequence[str], parser: argparse.ArgumentP
     parser.add_argument("--log", type=Path, help="keep the outcomes in this file, and run only those that it lacks")
     options = parser.parse_args()
     options.data = options.data.resolve()
-    header("Work", "Model", kind.title, "Seconds", "Peak GB")
+    header("Work", "Model", kind.title, "Seconds", "Peak GB", "GFLOP/s")
     with tempfile.TemporaryDirectory() as scratch:
         trials = kind(options, Path(scratch))
         for name in options.measure:

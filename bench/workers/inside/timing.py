@@ -28,12 +28,11 @@ def seconds(work: Callable[[], object], device: Device) -> float:
 
 
 def _settled(work: Callable[[], object], device: Device) -> float:
-    """The first call at a new size prepares its kernels, and is left out."""
-    work()
-    times = [seconds(work, device)]
-    while sum(times) < ENOUGH_SECONDS and len(times) < 3:
-        times.append(seconds(work, device))
-    return min(times)
+    """The least of a few calls. The first also prepares kernels, but may still beat a lone repeat that was held up."""
+    first, repeats = seconds(work, device), [seconds(work, device)]
+    while sum(repeats) < ENOUGH_SECONDS and len(repeats) < 3:
+        repeats.append(seconds(work, device))
+    return min(first, *repeats)
 
 
 @torch.no_grad()
