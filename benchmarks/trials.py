@@ -29,7 +29,8 @@ class Outcome(NamedTuple):
 
 
 def _gigaflops() -> float:
-    return statistics.median(device_flops(device.select()) for _ in range(SPEED_READINGS)) / 1e9
+    chosen = device.select()
+    return statistics.median(device_flops(chosen) for _ in range(SPEED_READINGS)) / 1e9
 
 
 class Trials:
