@@ -22,7 +22,7 @@ from benchmarks.synthetic import write_dataset, write_fifth_band
 from benchmarks.trials import Outcome, Trials, measure
 
 SINGLES = ("dinov2_frozen", "lean_convnext", "unet_small", "resnet34_unet_pretrained")
-SHORT_BUDGETS, FIRST_SCORE = ("45s", "1m", "90s", "2m"), 0.5
+SHORT_BUDGETS, FIRST_SCORE = ("45s", "1m", "90s", "2m", "3m"), 0.5
 PEER_LONG_SIDE = 256
 
 
