@@ -143,7 +143,7 @@ def _classes_never_found(results: Results, best: str) -> list[str]:
 
 def _few_images(groups: int) -> list[str]:
     if groups == 1:
-        return ["The test split holds one independent image, too few for any interval."]
+        return ["The test split holds one image or group of related images, too few for any interval."]
     if groups < FEW_IMAGES:
-        return [f"The test split holds only {counted(groups, 'independent image')}, so the intervals are rough."]
+        return [f"The test split holds only {groups} independent images or groups, so the intervals are rough."]
     return []
