@@ -1,6 +1,7 @@
 # Ray and onnxruntime, which the tests need, have no build for a later Python yet.
 PYTHON ?= python$(shell cat .python-version)
 DEVICE ?= cuda
+THREADS ?= 1
 BIN := .venv/bin
 
 .PHONY: run test lint gpu-check
@@ -11,7 +12,7 @@ run: .venv/.run-ready
 # The tests start hundreds of processes, so bench is compiled once, even where Python is told to keep no bytecode.
 test: lint
 	$(BIN)/python -m compileall -q bench
-	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal $(ARGS)
+	OMP_NUM_THREADS=$(THREADS) $(BIN)/pytest -n 2 --dist worksteal $(ARGS)
 
 lint: .venv/.test-ready
 	$(BIN)/ruff check .
