@@ -16,7 +16,7 @@ from pathlib import Path
 
 import bench
 from bench.train import device
-from benchmarks.measure import ROOT, run
+from benchmarks.measure import ROOT, row, run
 from benchmarks.speed import CLASSES, as_camvid
 from benchmarks.synthetic import write_dataset, write_fifth_band
 from benchmarks.trials import Outcome, Trials, measure
@@ -51,7 +51,13 @@ class Budgets(Trials):
 
         self.show("camvid, the yardstick's 22 epochs", yardstick)
         for budget in SHORT_BUDGETS:
-            outcomes = self.race(self.options.data / "camvid", budget)
+            try:
+                outcomes = self.race(self.options.data / "camvid", budget)
+            except SystemExit as failure:
+                if "is too small" not in str(failure):
+                    raise
+                row(f"camvid, {budget}", "refused as too small")
+                continue
             if statistics.median(outcome.score for outcome in outcomes) >= FIRST_SCORE:
                 return
 

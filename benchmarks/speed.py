@@ -32,7 +32,7 @@ from bench.models.catalogue import BUILT_IN
 from bench.study.command import as_toml
 from bench.tasks import TASKS
 from bench.train import device
-from benchmarks.measure import ROOT, SEGBENCH, header, row, run
+from benchmarks.measure import ROOT, SEGBENCH, figure, header, row, run
 from benchmarks.synthetic import write_dataset
 
 MODELS = ("fcn8s", "bilinear_vgg", "unet", "resnet34_unet", "resnet34_unet_pretrained")
@@ -117,7 +117,8 @@ class Sides:
 
 
 def spread(values: list[float]) -> str:
-    return f"{statistics.median(values):.3g}" + (f" ({min(values):.3g}–{max(values):.3g})" if len(values) > 1 else "")
+    middle, least, most = map(figure, (statistics.median(values), min(values), max(values)))
+    return f"{middle} ({least}–{most})" if len(values) > 1 else middle
 
 
 def epochs(sides: Sides) -> None:
